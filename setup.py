@@ -1,0 +1,46 @@
+"""Installs slic_jax. The versions that are tested together are pinned in requirements/."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="slic-jax",
+    version="0.1.0",
+    description="Sequence likelihood calibration with human feedback (SLiC-HF), in JAX.",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["slic_jax*"]), "slic_jax.gin_configs"],
+    package_dir={"slic_jax": "slic_jax", "slic_jax.gin_configs": "gin_configs"},
+    package_data={"slic_jax": ["py.typed"], "slic_jax.gin_configs": ["*.gin", "*/*.gin"]},
+    entry_points={"console_scripts": ["slic = slic_jax.cli.main:main"]},
+    install_requires=[
+        "flax>=0.12.8",
+        "gin-config>=0.5",
+        "huggingface-hub>=1.0",
+        "jax>=0.10.2,<0.13",
+        "jaxtyping>=0.3",
+        "numpy>=2.1,<2.6",  # TensorFlow 2.22 fails to import under NumPy 2.6.
+        "optax>=0.2.9",
+        "orbax-checkpoint>=0.12.13",
+        "platformdirs>=4",
+        "pydantic>=2.10",
+        "regex>=2024.11",
+        "rich>=14",
+        "rouge-score>=0.1.2",
+        "safetensors>=0.8",
+        "scipy>=1.15",
+        "sentencepiece>=0.2",
+        "seqio>=0.0.20",
+        "tensorboardX>=2.6.5",
+        "tensorflow>=2.22",
+        "tensorflow-datasets>=4.9.10",
+    ],
+    extras_require={
+        "cuda": ["jax[cuda13]"],
+        "cuda12": ["jax[cuda12]"],
+        "tpu": ["jax[tpu]"],
+        "test": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "tensorboard"],
+    },
+)

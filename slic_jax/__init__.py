@@ -1,0 +1,17 @@
+"""Sequence likelihood calibration with human feedback (SLiC-HF), in JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from slic_jax.models.inference import load, load_ranker
+
+__all__ = ["load", "load_ranker"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Importing on first use keeps JAX out of `slic --help`.
+    if name in __all__:
+        return getattr(importlib.import_module("slic_jax.models.inference"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
