@@ -1,0 +1,1 @@
+"""The T5 network in Flax, its configuration, and weight import."""
