@@ -1,0 +1,1 @@
+"""Sampling and beam search over a step function. Nothing here knows the network."""
