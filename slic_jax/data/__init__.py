@@ -1,0 +1,1 @@
+"""Records, files, tokens and batches. Nothing here needs a network or TensorFlow."""

@@ -1,0 +1,76 @@
+"""Where a run's posts and comparisons come from."""
+
+import dataclasses
+from pathlib import Path
+
+from slic_jax.data.records import Split
+from slic_jax.data.synthetic import Synthetic
+from slic_jax.errors import require
+from slic_jax.settings import Settings, Text
+
+SFT_TASK, RANKING_TASK, CALIBRATION_TASK = "tldr_sft", "tldr_ranking", "tldr_calibration"
+
+#: The official TL;DR release (Stiennon et al. 2020), and the paths within it.
+RELEASE_URL = "https://openaipublic.blob.core.windows.net/summarize-from-feedback"
+POST_FILES: dict[Split, str] = {
+    "train": "datasets/tldr_3_filtered/train.jsonl",
+    "validation": "datasets/tldr_3_filtered/valid.jsonl",
+    "test": "datasets/tldr_3_filtered/test.jsonl",
+}
+COMPARISONS_FOLDER = "dataset/comparisons"
+#: The release's other three batches hold nothing but news articles.
+COMPARISON_BATCHES = (*(f"batch{number}" for number in (*range(3, 21), 22)), "edit_b2_eval_test")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sources(Settings):
+    """Posts and comparisons each come from the first of these that is set, or else are downloaded.
+
+    Attributes:
+        posts: A JSON Lines file of posts.
+        comparisons: A JSON Lines file of comparisons.
+        data_dir: A folder laid out like the official release.
+        synthetic: Generated data.
+        posts_task: The seqio task or mixture that a run reads its posts from. The default one
+            serves the sources above.
+        comparisons_task: Likewise for comparisons.
+    """
+
+    posts: Text | None = None
+    comparisons: Text | None = None
+    data_dir: Text | None = None
+    synthetic: Synthetic | None = None
+    posts_task: Text = SFT_TASK
+    comparisons_task: Text = RANKING_TASK
+
+    def origin(self, kind: str) -> tuple[Path, ...] | Synthetic | None:
+        """The local files or the generator of `posts` or `comparisons`; None for the download."""
+        if own := getattr(self, kind):
+            path = Path(own).expanduser()
+            require(path.is_file(), f"{path}: no such file of {kind}.")
+            return (path,)
+        if self.data_dir:
+            return release_files(Path(self.data_dir).expanduser(), kind)
+        return self.synthetic
+
+    @property
+    def uses_other_tasks(self) -> bool:
+        """Whether some data comes from a task that the fields here say nothing about."""
+        return (self.posts_task, self.comparisons_task) != (SFT_TASK, RANKING_TASK)
+
+    @property
+    def posts_are_synthetic(self) -> bool:
+        """Whether the demo's rule can judge summaries of the posts."""
+        return self.posts_task == SFT_TASK and isinstance(self.origin("posts"), Synthetic)
+
+
+def release_files(folder: Path, kind: str) -> tuple[Path, ...]:
+    """The files of `posts` or `comparisons` in a local copy of the release, or a part of it."""
+    unlike = f"{folder} is not laid out like the TL;DR release: it has no"
+    if kind == "posts":
+        for name in POST_FILES.values():
+            require((folder / name).is_file(), f"{unlike} {name}.")
+        return tuple(folder / name for name in POST_FILES.values())
+    files = sorted((folder / COMPARISONS_FOLDER).glob("[!.]*.json"))
+    require(files, f"{unlike} {COMPARISONS_FOLDER}/*.json.")
+    return tuple(files)

@@ -1,0 +1,103 @@
+"""Splits records by post, and keeps held-out posts out of training."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from slic_jax.data import layouts
+from slic_jax.data.records import Comparison, Post, Prompt, Split, stable_hash
+from slic_jax.errors import require
+from slic_jax.files import Row, read_jsonl
+
+R = TypeVar("R", bound=Prompt)
+Splits = dict[Split, list[R]]
+
+#: Of a file that names no splits, this share of the posts is held out.
+HELD_OUT = 0.1
+
+
+def read_posts(path: Path) -> Splits[Post]:
+    """A file's posts, in the splits that it names, or else 90 : 5 : 5 by a hash of the prompt."""
+    rows = _read(path, layouts.parse_post)
+    if rows[0][1] is None:
+        prompts = sorted({post.prompt for post, _ in rows}, key=stable_hash)
+        require(len(prompts) >= 3, f"{path} needs at least 3 different posts, one for each split.")
+        each = math.ceil(len(prompts) * HELD_OUT / 2)
+        split_of: dict[str, Split] = dict.fromkeys(prompts[:each], "test")
+        split_of |= dict.fromkeys(prompts[each : 2 * each], "validation")
+        rows = [(post, split_of.get(post.prompt)) for post, _ in rows]
+    return _group(rows)
+
+
+def read_comparisons(path: Path, posts: Splits[Post]) -> Splits[Comparison]:
+    """A file's comparisons, in the splits that it names, or else 90 : 10 by post.
+
+    Posts that the generator's data holds out are held out here too, and its training posts are
+    the last to be.
+    """
+    rows = _read(path, layouts.parse_comparison)
+    if rows[0][1] is None:
+        held_out, trained = held_out_prompts(posts), _prompts(posts.get("train", []))
+        prompts = sorted(
+            _prompts(comparison for comparison, _ in rows),
+            key=lambda prompt: (prompt not in held_out, prompt in trained, stable_hash(prompt)),
+        )
+        require(len(prompts) >= 2, f"{path} needs comparisons of at least 2 different posts.")
+        count = max(math.ceil(len(prompts) * HELD_OUT), len(held_out.intersection(prompts)))
+        split_of: dict[str, Split] = dict.fromkeys(prompts[:count], "validation")
+        rows = [(comparison, split_of.get(comparison.prompt)) for comparison, _ in rows]
+    return _group(rows)
+
+
+def held_out_prompts(splits: Mapping[Split, Sequence[Prompt]]) -> set[str]:
+    """The prompts of every split but the training one."""
+    return _prompts([*splits.get("validation", []), *splits.get("test", [])])
+
+
+def remove_overlap(
+    posts: Splits[Post], comparisons: Splits[Comparison]
+) -> tuple[Splits[Post], Splits[Comparison]]:
+    """Drops each row whose post is also in a split that is held out from the row's own."""
+
+    def without(records: list[R], prompts: set[str]) -> list[R]:
+        return [record for record in records if record.prompt not in prompts]
+
+    held_out = held_out_prompts(posts)
+    unranked = held_out | held_out_prompts(comparisons)
+    kept_posts: Splits[Post] = {
+        "train": without(posts.get("train", []), held_out),
+        "validation": without(posts.get("validation", []), _prompts(posts.get("test", []))),
+    }
+    kept_comparisons: Splits[Comparison] = {
+        "train": without(comparisons.get("train", []), unranked)
+    }
+    return posts | kept_posts, comparisons | kept_comparisons
+
+
+def _prompts(records: Iterable[Prompt]) -> set[str]:
+    return {record.prompt for record in records}
+
+
+def _read(path: Path, parse: Callable[[Row], R]) -> list[tuple[R, Split | None]]:
+    """The records with their splits, which either all rows name or none does."""
+    named: set[bool] = set()
+
+    def parse_with_split(row: Row) -> tuple[R, Split | None] | None:
+        if layouts.is_news(row):
+            return None
+        record, split = parse(row), layouts.parse_split(row)
+        named.add(split is not None)
+        require(len(named) == 1, "some rows name their split and others do not")
+        return record, split
+
+    rows = [row for row in read_jsonl(path, parse_with_split) if row is not None]
+    require(rows, f"{path} has no rows to learn from.")
+    return rows
+
+
+def _group(rows: Iterable[tuple[R, Split | None]]) -> Splits[R]:
+    splits: Splits[R] = {}
+    for record, split in rows:
+        splits.setdefault(split or "train", []).append(record)
+    return splits
