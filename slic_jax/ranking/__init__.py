@@ -1,0 +1,1 @@
+"""Tournaments over a judge function. Nothing here knows a model."""

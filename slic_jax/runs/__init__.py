@@ -1,0 +1,1 @@
+"""The run directory, and a stage runner that knows no particular stage."""
