@@ -1,0 +1,97 @@
+"""The generator: it scores and decodes summaries, and learns by maximum likelihood."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from slic_jax.data.batching import INPUTS, TARGETS
+from slic_jax.data.vocabulary import EOS_ID
+from slic_jax.decoding.beam_search import beam_search
+from slic_jax.decoding.interface import Alphabet, Decoding
+from slic_jax.decoding.sampling import sample
+from slic_jax.metrics import Mean, Metrics
+from slic_jax.models.base import Batch, Model
+from slic_jax.t5.network import Params
+
+#: The feature that names a row's random stream: two 32-bit words.
+STREAM = "stream"
+
+#: The most logits that a device holds at once: 256 MiB, or about 2,000 of T5's positions.
+MAX_LOGITS = 2**26
+
+
+@dataclasses.dataclass(frozen=True)
+class GeneratorModel(Model):
+    """Targets are shaped [prompt, token], or [prompt, candidate, token] to share the encoder."""
+
+    def loss_fn(
+        self, params: Params, batch: Batch, dropout_rng: Array | None
+    ) -> tuple[Float[Array, ""], Metrics]:
+        """Cross-entropy per target token."""
+        total = -self.score_batch(params, batch, dropout_rng).sum()
+        return total, {"loss": Mean(total, (batch[TARGETS] > 0).sum(dtype=float))}
+
+    def score_batch(
+        self, params: Params, batch: Batch, dropout_rng: Array | None = None
+    ) -> Float[Array, "prompt *candidate"]:
+        """log P(target | prompt), summed over the target's tokens."""
+        network = self._bind(params, dropout_rng)
+        prompts, *_, tokens = batch[TARGETS].shape
+        targets = batch[TARGETS].reshape(prompts, -1, tokens)
+        hidden = network.decode(network.encode(batch[INPUTS]), targets)
+        log_probs = _target_log_probs(
+            lambda hidden: self._bind(params).logits(hidden),
+            hidden,
+            targets,
+            self.network.config.vocab_size,
+        )
+        return jnp.sum(log_probs, axis=-1, where=targets > 0).reshape(batch[TARGETS].shape[:-1])
+
+    def predict_batch_with_aux(
+        self, params: Params, batch: Batch, decoding: Decoding
+    ) -> tuple[Int[Array, "prompt candidate token"], dict[str, Array]]:
+        """The decodes, and under `ended` whether each did so within the length limit."""
+        inputs = batch[INPUTS]
+        context = self._bind(params).encode(inputs)
+        step = functools.partial(self.network.apply, {"params": params}, context, method="extend")
+        cache = self.network.empty_cache(len(inputs), decoding.width, decoding.max_new_tokens)
+        live = inputs[:, 0] > 0
+        alphabet = Alphabet(self.vocabulary.size, EOS_ID)
+        if decoding.num_beams > 1:
+            decodes = beam_search(step, cache, live, alphabet, decoding)
+        else:
+            keys = jax.random.wrap_key_data(batch[STREAM], impl="threefry2x32")
+            decodes = sample(step, cache, live, keys, alphabet, decoding)
+        return decodes.tokens, {"ended": decodes.ended}
+
+
+def _target_log_probs(
+    to_logits: Callable[[Array], Array],
+    hidden: Float[Array, "prompt candidate token embed"],
+    targets: Int[Array, "prompt candidate token"],
+    vocab_size: int,
+) -> Float[Array, "prompt candidate token"]:
+    """Each target token's log-probability, with no more than `MAX_LOGITS` logits alive."""
+
+    def log_probs(position: tuple[Array, Array]) -> Array:
+        logits, wanted = to_logits(position[0]), position[1]
+        # A masked sum fuses with the softmax's gradient, where a gather would need a scatter.
+        is_wanted = jnp.arange(vocab_size) == wanted[..., None]
+        return jnp.sum(logits, axis=-1, where=is_wanted) - jax.nn.logsumexp(logits, axis=-1)
+
+    prompts = len(targets)
+    devices = max(jax.sharding.get_abstract_mesh().size, 1)
+    at_once = max(1, MAX_LOGITS * devices // (prompts * vocab_size))
+    if targets[0].size <= at_once:
+        return log_probs((hidden, targets))
+    # The pieces are cut across prompts, whose axis is sharded, and recomputed for the gradient.
+    positions = (
+        hidden.reshape(prompts, -1, hidden.shape[-1]).swapaxes(0, 1),
+        targets.reshape(prompts, -1).T,
+    )
+    pieces: Array = jax.lax.map(jax.checkpoint(log_probs), positions, batch_size=at_once)
+    return pieces.T.reshape(targets.shape)

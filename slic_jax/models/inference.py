@@ -1,0 +1,248 @@
+"""Models with their weights, working on text: n rows in give n rows out, in order."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from slic_jax.data.batching import INPUTS, TARGETS, Examples, stack_padded
+from slic_jax.data.features import MAX_TOKENS, Budget, Featurizer
+from slic_jax.data.records import Candidates, Match, Prompt, stable_hash
+from slic_jax.decoding.interface import Decoding
+from slic_jax.errors import require
+from slic_jax.models.base import Model
+from slic_jax.models.checkpoint import Checkpoint
+from slic_jax.models.generator import STREAM, GeneratorModel
+from slic_jax.models.ranker import RankingModel
+from slic_jax.partitioning import Partitioner
+from slic_jax.t5.config import DType
+from slic_jax.t5.network import Params
+
+#: The most targets that are scored against one pass of the encoder.
+_TARGETS_PER_PROMPT = 64
+
+
+def map_examples(
+    method: Callable[..., Any],
+    params: Params,
+    examples: Examples,
+    partitioner: Partitioner,
+    *settings: object,
+    width: int = 1,
+) -> list[Any]:
+    """Each example's row of `method(params, batch, *settings)`, for a method of a `Model`."""
+    model, name = method.__self__, method.__name__  # type: ignore[attr-defined]
+    results: list[Any] = [None] * len(examples)
+    with jax.set_mesh(partitioner.mesh):
+        for indices, batch in examples.inference_batches(partitioner.batch_shards, width):
+            outputs = _call(model, name, settings, params, partitioner.shard_batch(batch))
+            arrays, structure = jax.tree.flatten(jax.device_get(outputs))
+            for row, index in enumerate(indices):
+                results[index] = structure.unflatten(array[row] for array in arrays)
+    return results
+
+
+# Models are compared by value, so all weights of one architecture share each compilation.
+@functools.partial(jax.jit, static_argnames=("model", "name", "settings"))
+def _call(model: Model, name: str, settings: tuple[object, ...], params: Params, batch: Any) -> Any:
+    return getattr(model, name)(params, batch, *settings)
+
+
+@dataclasses.dataclass(frozen=True)
+class Generator:
+    """Scores and writes summaries.
+
+    Attributes:
+        max_prompt_tokens: Longer prompts are shortened, as in training. With None they are read
+            whole, up to a limit past which they are refused.
+        counts: What has been cut so far.
+    """
+
+    model: GeneratorModel
+    params: Params = dataclasses.field(repr=False)
+    partitioner: Partitioner
+    max_prompt_tokens: int | None = None
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, partitioner: Partitioner) -> "Generator":
+        """Reads the checkpoint's weights."""
+        model = GeneratorModel(checkpoint.network, checkpoint.vocabulary)
+        limit = checkpoint.budget.prompt if checkpoint.budget else None
+        return cls(model, checkpoint.read_params(partitioner), partitioner, limit)
+
+    def score(
+        self, inputs: Sequence[str], targets: Sequence[str], *, ended: Sequence[bool] | None = None
+    ) -> np.ndarray:
+        """log P(target + EOS | input) for each pair, summed over tokens.
+
+        An input that is repeated is encoded once. A target that has not `ended` gets no EOS.
+        """
+        _require_texts(inputs=inputs, targets=targets)
+        require(len(inputs) == len(targets), f"{len(inputs)} inputs but {len(targets)} targets.")
+        endings = [True] * len(targets) if ended is None else ended
+        featurizer = self._featurizer()
+        tokens = [
+            featurizer.target(text, ended=end) for text, end in zip(targets, endings, strict=True)
+        ]
+        prompts = {text: featurizer.prompt(text) for text in dict.fromkeys(inputs)}
+        self._account(featurizer)
+
+        scores = np.zeros(len(inputs), np.float32)
+        for groups in _group_by_prompt(inputs):
+            rows = [
+                {
+                    INPUTS: prompts[inputs[group[0]]],
+                    TARGETS: stack_padded([tokens[index] for index in group]),
+                }
+                for group in groups
+            ]
+            width = max(map(len, groups))
+            outputs = map_examples(
+                self.model.score_batch, self.params, Examples(rows), self.partitioner, width=width
+            )
+            for group, output in zip(groups, outputs, strict=True):
+                scores[group] = output[: len(group)]
+        return scores
+
+    def generate(
+        self,
+        inputs: Sequence[str],
+        num_samples: int = 1,
+        temperature: float = 0.0,
+        top_k: int = 0,
+        num_beams: int = 1,
+        min_new_tokens: int = 0,
+        max_new_tokens: int = 64,
+        seed: int = 0,
+        **beam_settings: Any,
+    ) -> list[list[str]]:
+        """`num_samples` outputs for each input. See `Decoding` for the settings.
+
+        An input's place in the list serves as its id, so a repeated input gets fresh samples.
+        """
+        _require_texts(inputs=inputs)
+        decoding = Decoding(
+            num_samples=num_samples,
+            temperature=temperature,
+            top_k=top_k,
+            num_beams=num_beams,
+            min_new_tokens=min_new_tokens,
+            max_new_tokens=max_new_tokens,
+            **beam_settings,
+        )
+        prompts = [Prompt(id=str(place), prompt=text) for place, text in enumerate(inputs)]
+        return [list(record.candidates) for record in self.decode(prompts, decoding, seed)]
+
+    def decode(self, prompts: Sequence[Prompt], decoding: Decoding, seed: int) -> list[Candidates]:
+        """Each prompt's decodes. A sample depends on the seed, the prompt's id and its index."""
+        featurizer = self._featurizer()
+        rows = [
+            {
+                INPUTS: featurizer.prompt(one.prompt),
+                STREAM: np.array(divmod(stable_hash("sample", seed, one.id), 2**32), np.uint32),
+            }
+            for one in prompts
+        ]
+        self._account(featurizer)
+        outputs = map_examples(
+            self.model.predict_batch_with_aux,
+            self.params,
+            Examples(rows),
+            self.partitioner,
+            decoding,
+            width=decoding.width,
+        )
+        return [
+            Candidates(
+                id=one.id,
+                prompt=one.prompt,
+                reference=getattr(one, "reference", ""),
+                candidates=tuple(map(self.model.vocabulary.decode, tokens.tolist())),
+                ended=tuple(aux["ended"].tolist()),
+            )
+            for one, (tokens, aux) in zip(prompts, outputs, strict=True)
+        ]
+
+    def _featurizer(self) -> Featurizer:
+        budget = Budget(prompt=self.max_prompt_tokens or MAX_TOKENS, summary=MAX_TOKENS)
+        return Featurizer(self.model.vocabulary, budget)
+
+    def _account(self, featurizer: Featurizer) -> None:
+        counts = featurizer.counts
+        require(not counts["summaries cut"], f"A target is longer than {MAX_TOKENS} tokens.")
+        require(
+            self.max_prompt_tokens or not counts["prompts cut"],
+            f"A prompt is longer than {MAX_TOKENS} tokens. Set max_prompt_tokens to shorten it.",
+        )
+        self.counts.update(counts)
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranker:
+    """The ranking model as a judge."""
+
+    model: RankingModel
+    params: Params = dataclasses.field(repr=False)
+    partitioner: Partitioner
+    featurizer: Featurizer
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, partitioner: Partitioner) -> "Ranker":
+        """Reads the checkpoint's weights."""
+        model = RankingModel(checkpoint.network, checkpoint.vocabulary)
+        featurizer = Featurizer(checkpoint.vocabulary, checkpoint.budget or Budget())
+        return cls(model, checkpoint.read_params(partitioner), partitioner, featurizer)
+
+    def __call__(self, matches: Sequence[Match]) -> np.ndarray:
+        """The probability that each match's first summary is the better one."""
+        examples = Examples([{INPUTS: self.featurizer.match(match)} for match in matches])
+        log_odds = map_examples(self.model.log_odds, self.params, examples, self.partitioner)
+        return np.asarray(0.5 + np.tanh(np.asarray(log_odds, float) / 2) / 2)
+
+
+def load(
+    model: str | Path, dtype: DType = "float32", *, max_prompt_tokens: int | None = None
+) -> Generator:
+    """Loads a hub model, a Hugging Face folder, a run's final model or one stage's.
+
+    A trained model shortens long prompts as its training did, unless `max_prompt_tokens` is given.
+    """
+    checkpoint = Checkpoint.open(model).computed_in(dtype)
+    require(checkpoint.role != "ranker", f"{model} is a ranker, which writes no summaries.")
+    if max_prompt_tokens is not None:
+        checkpoint = dataclasses.replace(checkpoint, budget=Budget(prompt=max_prompt_tokens))
+    return Generator.of(checkpoint, Partitioner())
+
+
+def load_ranker(model: str | Path, dtype: DType = "float32") -> Ranker:
+    """Loads a run's ranker, its stage's folder, or a Hugging Face model trained on its template."""
+    checkpoint = Checkpoint.open(model, "ranker").computed_in(dtype)
+    require(checkpoint.role != "generator", f"{model} is a generator, not a ranker.")
+    return Ranker.of(checkpoint, Partitioner())
+
+
+def _require_texts(**arguments: Sequence[str]) -> None:
+    for name, texts in arguments.items():
+        require(
+            not isinstance(texts, str) and all(isinstance(text, str) for text in texts),
+            f"{name} should be a list of strings.",
+        )
+
+
+def _group_by_prompt(inputs: Sequence[str]) -> list[list[list[int]]]:
+    """The places that share an input, in classes whose groups differ in size by under a half."""
+    places = collections.defaultdict(list)
+    for place, text in enumerate(inputs):
+        places[text].append(place)
+    classes = collections.defaultdict(list)
+    for shared in places.values():
+        for start in range(0, len(shared), _TARGETS_PER_PROMPT):
+            group = shared[start : start + _TARGETS_PER_PROMPT]
+            classes[len(group).bit_length()].append(group)
+    return list(classes.values())

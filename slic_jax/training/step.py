@@ -1,0 +1,119 @@
+"""The train step: gradients summed over micro-batches, then one update.
+
+These are two compiled functions, not one, so that each micro-batch can have its own padded length
+while the optimiser compiles only once.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+
+from slic_jax.data.batching import Example
+from slic_jax.metrics import Mean, Metrics
+from slic_jax.models.base import Batch, Model
+from slic_jax.partitioning import Partitioner, shardings_of
+from slic_jax.t5.network import Params
+
+
+class TrainState(NamedTuple):
+    """Everything on the devices that a step changes."""
+
+    params: Params
+    optimizer_state: optax.OptState
+
+
+class TrainStep:
+    """Steps a model's parameters, which keep the sharding that `layout` gives them."""
+
+    def __init__(
+        self,
+        model: Model,
+        optimizer: optax.GradientTransformation,
+        layout: Params,
+        partitioner: Partitioner,
+        seed: int,
+    ) -> None:
+        self._model = model
+        self._optimizer = optimizer
+        self._partitioner = partitioner
+        self._seed = seed
+        #: The shape and sharding of each array of the state.
+        self.layout = TrainState(layout, _optimizer_layout(optimizer, layout, partitioner))
+
+        state, whole = shardings_of(self.layout), partitioner.replicated
+        self._accumulate = jax.jit(
+            self._add_gradient, donate_argnames="gradient", out_shardings=(state.params, whole)
+        )
+        self._update = jax.jit(
+            self._apply_gradient,
+            donate_argnames=("state", "gradient"),
+            out_shardings=(state, state.params, whole),
+        )
+        self._gradient = jax.tree.map(
+            lambda like: jax.device_put(np.zeros(like.shape, like.dtype), like.sharding), layout
+        )
+
+    def initial_state(self, params: Params) -> TrainState:
+        """The state before the first step."""
+        shardings = shardings_of(self.layout.optimizer_state)
+        return TrainState(params, jax.jit(self._optimizer.init, out_shardings=shardings)(params))
+
+    def __call__(
+        self, state: TrainState, micro_batches: Iterable[Example], step: int
+    ) -> tuple[TrainState, Metrics]:
+        """Consumes the state and returns the next, without waiting for the devices."""
+        parts = []
+        with jax.set_mesh(self._partitioner.mesh):
+            for index, micro_batch in enumerate(micro_batches):
+                batch = self._partitioner.shard_batch(micro_batch)
+                stream = np.array([self._seed, step, index], np.uint32)
+                stream = jax.device_put(stream, self._partitioner.replicated)
+                self._gradient, part = self._accumulate(self._gradient, state.params, batch, stream)
+                parts.append(part)
+            metrics: Metrics = _add_up(parts)
+            state, self._gradient, norm = self._update(
+                state, self._gradient, metrics["loss"].weight
+            )
+        return state, metrics | {"gradient_norm": Mean(norm, 1.0)}
+
+    def _add_gradient(
+        self, gradient: Params, params: Params, batch: Batch, stream: Array
+    ) -> tuple[Params, Metrics]:
+        seed, step, index = stream
+        dropout_rng = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), step), index)
+        part, metrics = jax.grad(self._model.loss_fn, has_aux=True)(params, batch, dropout_rng)
+        return optax.tree.add(gradient, part), metrics
+
+    def _apply_gradient(
+        self, state: TrainState, gradient: Params, weight: Array
+    ) -> tuple[TrainState, Params, Array]:
+        """The next state, the gradient's buffers cleared for the next step, and its norm."""
+        mean = optax.tree.scale(1 / jnp.maximum(weight, 1), gradient)
+        updates, optimizer_state = self._optimizer.update(mean, state.optimizer_state, state.params)
+        state = TrainState(optax.apply_updates(state.params, updates), optimizer_state)
+        return state, optax.tree.zeros_like(gradient), optax.tree.norm(mean)
+
+
+@jax.jit
+def _add_up(parts: list[Metrics]) -> Any:
+    return jax.tree.map(lambda *values: sum(values), *parts)
+
+
+def _optimizer_layout(
+    optimizer: optax.GradientTransformation, layout: Params, partitioner: Partitioner
+) -> optax.OptState:
+    """Statistics as large as their parameter are sharded like it. The rest are small."""
+
+    def replicate(like: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(like.shape, like.dtype, sharding=partitioner.replicated)
+
+    def follow(like: Any, param: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+        return param.update(dtype=like.dtype) if like.shape == param.shape else replicate(like)
+
+    shapes = jax.eval_shape(optimizer.init, layout)
+    return optax.tree_map_params(optimizer, follow, shapes, layout, transform_non_params=replicate)
