@@ -1,0 +1,1 @@
+"""Measures summaries: words, ROUGE and win rates, with intervals."""

@@ -1,0 +1,1 @@
+"""SLiC-HF: the stages, and the run that wires them together."""

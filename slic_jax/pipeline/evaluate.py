@@ -1,0 +1,111 @@
+"""The last stages: each system's summaries of the test posts, their scores, and the results."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from slic_jax.data.features import Budget
+from slic_jax.data.records import Candidates, Comparison, Post
+from slic_jax.decoding.interface import Decoding
+from slic_jax.evaluation import rouge
+from slic_jax.evaluation.summaries import (
+    ScoredSummary,
+    ranker_results,
+    score_summaries,
+    system_results,
+)
+from slic_jax.files import Row, read_records
+from slic_jax.models.checkpoint import Checkpoint
+from slic_jax.models.inference import Generator, Ranker
+from slic_jax.partitioning import Partitioner
+from slic_jax.pipeline.prepare import subsample
+from slic_jax.pipeline.train import open_model
+from slic_jax.ranking.judges import Judge
+from slic_jax.runs.directory import Folder, write_versioned
+from slic_jax.runs.shards import read_shards, write_shards
+
+RESULTS_FILE = "results.json"
+_EXAMPLES = 3
+
+
+def decode_posts(
+    folder: Folder,
+    *,
+    generator: Checkpoint | Folder,
+    posts: Path,
+    count: int | None,
+    budget: Budget,
+    decoding: Decoding,
+    seed: int,
+    partitioner: Partitioner,
+) -> Row:
+    """Summarises each post."""
+    model = Generator.of(dataclasses.replace(open_model(generator), budget=budget), partitioner)
+    records = subsample(read_records(posts, Post), count)
+    decode = functools.partial(model.decode, decoding=decoding, seed=seed)
+    write_shards(folder.path, "decodes", records, decode)
+    return {"posts": len(records)}
+
+
+def score_decodes(
+    folder: Folder,
+    *,
+    decodes: Folder,
+    ranker: Folder,
+    judge: Judge | None,
+    partitioner: Partitioner,
+) -> Row:
+    """Measures each summary against its reference."""
+    judges: dict[str, Judge] = {"ranker": Ranker.of(open_model(ranker), partitioner)}
+    if judge is not None:
+        judges["judge"] = judge
+
+    def score(shard: Sequence[Candidates]) -> list[ScoredSummary]:
+        posts = [Post(id=one.id, prompt=one.prompt, reference=one.reference) for one in shard]
+        return score_summaries(posts, [one.candidates[0] for one in shard], judges)
+
+    write_shards(folder.path, "scores", read_shards(decodes.path, "decodes", Candidates), score)
+    return {"rouge": rouge.SETTINGS}
+
+
+def score_ranker(
+    folder: Folder, *, ranker: Folder, comparisons: Path, partitioner: Partitioner
+) -> Row:
+    """Measures the ranker on all the validation comparisons."""
+    del folder
+    judge = Ranker.of(open_model(ranker), partitioner)
+    return ranker_results(judge, read_records(comparisons, Comparison))
+
+
+def write_results(
+    folder: Folder,
+    *,
+    systems: Sequence[tuple[str, Folder]],
+    ranker: Folder,
+    synthetic: bool,
+    **_resources: object,
+) -> Row:
+    """Gathers the scores, with the references as the first system."""
+    scored = {name: read_shards(one.path, "scores", ScoredSummary) for name, one in systems}
+    first = next(iter(scored.values()))
+    scored = {"reference": [_against_itself(one) for one in first]} | scored
+    results = {
+        "systems": {name: system_results(rows) for name, rows in scored.items()},
+        "ranker": ranker.manifest["summary"],
+        "rouge": rouge.SETTINGS,
+        "synthetic": synthetic,
+        "examples": [
+            {"post": one.prompt} | {name: rows[index].summary for name, rows in scored.items()}
+            for index, one in enumerate(first[:_EXAMPLES])
+        ],
+    }
+    write_versioned(folder.path / RESULTS_FILE, results)
+    return {}
+
+
+def _against_itself(scored: ScoredSummary) -> ScoredSummary:
+    """The reference's own scores. No judge is asked about identical texts, so none is needed."""
+    post = Post(id=scored.id, prompt=scored.prompt, reference=scored.reference)
+    names = [name.removesuffix("_win_rate") for name in scored.scores if name.endswith("_win_rate")]
+    return score_summaries([post], [post.reference], dict.fromkeys(names, lambda _: []))[0]

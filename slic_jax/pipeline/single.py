@@ -1,0 +1,105 @@
+"""One model over one file. Every row is checked before the model is loaded."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from slic_jax.data import layouts
+from slic_jax.data.records import Candidates, Prompt
+from slic_jax.decoding.interface import Decoding
+from slic_jax.errors import require
+from slic_jax.files import Row, read_jsonl, write_records
+from slic_jax.models.inference import Generator, Ranker
+from slic_jax.progress import logger, track
+from slic_jax.ranking.tournament import tournament
+from slic_jax.runs.shards import SHARD_SIZE
+
+T = TypeVar("T")
+
+
+def decode_file(
+    load: Callable[[], Generator], source: Path, output: Path, decoding: Decoding, seed: int
+) -> None:
+    """Writes each prompt's decodes, as `rank_file` and `score_file` read them."""
+    prompts = _read(source, output, _prompt_or_post)
+    generator = load()
+    _write(output, prompts, lambda shard: generator.decode(shard, decoding, seed))
+    _report_cuts(generator.counts)
+
+
+def score_file(load: Callable[[], Generator], source: Path, output: Path) -> None:
+    """Writes each row with the log-likelihood of every summary that it has."""
+    records = _read(source, output, _any_record)
+    generator = load()
+
+    def score(shard: Sequence[Prompt]) -> Iterator[Row]:
+        summaries = [(one.prompt, *summary) for one in shard for summary in _summaries(one)]
+        prompts, _, texts, ended = zip(*summaries, strict=True)
+        scores = iter(generator.score(prompts, texts, ended=ended).tolist())
+        for record in shard:
+            row = dataclasses.asdict(record)
+            for column, _, _ in _summaries(record):
+                if column == "candidates":
+                    row.setdefault("candidates_log_prob", []).append(next(scores))
+                else:
+                    row[f"{column}_log_prob"] = next(scores)
+            yield row
+
+    _write(output, records, score)
+    _report_cuts(generator.counts)
+
+
+def rank_file(load: Callable[[], Ranker], source: Path, output: Path, seed: int) -> None:
+    """Writes each row of candidates with its tournament's pairs and best decode."""
+    records = _read(source, output, layouts.parse_candidates)
+    ranker = load()
+    _write(output, records, lambda shard: tournament(shard, ranker, seed))
+    _report_cuts(ranker.featurizer.counts)
+
+
+def _read(source: Path, output: Path, parse: Callable[[Row], T]) -> list[T]:
+    records = list(read_jsonl(source, parse))
+    require(records, f"{source} has no rows.")
+    require(not output.is_dir(), f"The output {output} is a folder.")
+    require(not (output.exists() and output.samefile(source)), f"{output} is also the input.")
+    return records
+
+
+def _write(output: Path, records: list[T], work: Callable[[Sequence[T]], Iterable[Any]]) -> None:
+    starts = track(range(0, len(records), SHARD_SIZE), output.name)
+    shards = (work(records[start : start + SHARD_SIZE]) for start in starts)
+    write_records(output, itertools.chain.from_iterable(shards))
+    logger.info("Wrote %d rows to %s", len(records), output)
+
+
+def _prompt_or_post(row: Row) -> Prompt:
+    """A post where the row has a reference, which is then passed on."""
+    has_reference = layouts.canonical(row).get("reference")
+    return layouts.parse_post(row) if has_reference else layouts.parse_prompt(row)
+
+
+def _any_record(row: Row) -> Prompt:
+    columns = layouts.canonical(row)
+    if "candidates" in columns:
+        return layouts.parse_candidates(row)
+    return layouts.parse_comparison(row) if "chosen" in columns else layouts.parse_post(row)
+
+
+def _summaries(record: Prompt) -> Iterator[tuple[str, str, bool]]:
+    """The column and text of each summary in the record, and whether it ended."""
+    for column in ("chosen", "rejected"):
+        if hasattr(record, column):
+            yield column, getattr(record, column), True
+    if reference := getattr(record, "reference", ""):
+        yield "reference", reference, True
+    if isinstance(record, Candidates):
+        for text, ended in zip(record.candidates, record.ended, strict=True):
+            yield "candidates", text, ended
+
+
+def _report_cuts(counts: dict[str, int]) -> None:
+    for kind in ("prompts", "summaries"):
+        if count := counts.get(f"{kind} cut"):
+            logger.info("%s were shortened to fit the model's budget %d times", kind.title(), count)
