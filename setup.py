@@ -19,6 +19,7 @@ setup(
         "flax>=0.12.8",
         "gin-config>=0.5",
         "huggingface-hub>=1.0",
+        "importlib-resources>=6",  # TFDS imports it without declaring it.
         "jax>=0.10.2,<0.13",
         "jaxtyping>=0.3",
         "numpy>=2.1,<2.6",  # TensorFlow 2.22 fails to import under NumPy 2.6.

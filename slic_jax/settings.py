@@ -29,14 +29,15 @@ class Settings:
     """Refuses, on construction, any value that its field's annotation does not allow."""
 
     def __post_init__(self) -> None:
-        for name, validator in _validators(type(self)).items():
+        kind: type = type(self)
+        for name, validator in _validators(kind).items():
             value = getattr(self, name)
             try:
                 # Storing the validated value makes `1` and `1.0` the same setting.
                 object.__setattr__(self, name, validator.validate_python(value, strict=True))
             except pydantic.ValidationError as error:
                 cause = error.errors()[0]["msg"].replace("Input should", "it should")
-                raise InputError(f"{type(self).__name__}.{name} is {value!r}: {cause}.") from None
+                raise InputError(f"{kind.__name__}.{name} is {value!r}: {cause}.") from None
 
 
 @functools.cache

@@ -1,30 +1,41 @@
-"""Catches gin bindings that are misspelt, or that would do nothing."""
+"""Catches gin bindings that are misspelt, or that would do nothing. Gin itself accepts both."""
 
 import dataclasses
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 from gin import config_parser
 
 from slic_jax.errors import InputError, require, suggestion
 
 
-class Binding(NamedTuple):
-    """The left side of `scope/selector.argument = value`. A macro has no argument."""
+@dataclasses.dataclass(frozen=True)
+class Binding:
+    """`scope/selector.argument = value`, known by its left side. A macro has no argument.
+
+    Attributes:
+        reference: The `scope/name` that the value refers to with `@`, if it does.
+    """
 
     scope: str
     selector: str
     argument: str
+    reference: str = dataclasses.field(default="", compare=False)
 
     def __str__(self) -> str:
         name = f"{self.scope}/{self.selector}".lstrip("/")
         return f"{name}.{self.argument}" if self.argument else name
 
 
-class _IgnoreValues(config_parser.ParserDelegate):
-    def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> None:
-        del scoped_configurable_name, evaluate
+class _Reference(str):
+    pass
+
+
+class _KeepNames(config_parser.ParserDelegate):
+    def configurable_reference(self, scoped_configurable_name: str, evaluate: bool) -> _Reference:
+        del evaluate
+        return _Reference(scoped_configurable_name)
 
     def macro(self, macro_name: str) -> None:
         del macro_name
@@ -32,48 +43,72 @@ class _IgnoreValues(config_parser.ParserDelegate):
 
 def parse(source: str | TextIO) -> tuple[list[Binding], list[str]]:
     """What the gin text binds, and the files that it includes."""
-    statements = list(config_parser.ConfigParser(source, _IgnoreValues()))
-    bound = [one for one in statements if isinstance(one, config_parser.BindingStatement)]
-    included = [one for one in statements if isinstance(one, config_parser.IncludeStatement)]
-    return (
-        [Binding(one.scope, one.selector.rpartition(".")[2], one.arg_name) for one in bound],
-        [one.filename for one in included],
-    )
+    bindings, includes = [], []
+    for one in config_parser.ConfigParser(source, _KeepNames()):
+        if isinstance(one, config_parser.BindingStatement):
+            reference = one.value if isinstance(one.value, _Reference) else ""
+            selector = one.selector.rpartition(".")[2]
+            bindings.append(Binding(one.scope, selector, one.arg_name, reference))
+        elif isinstance(one, config_parser.IncludeStatement):
+            includes.append(one.filename)
+    return bindings, includes
 
 
-def misspelling(own: Iterable[Binding], configurables: Sequence[Any]) -> str | None:
-    """A message about the first binding of a field that one of these dataclasses lacks."""
-    fields_of = {
-        kind.__name__: [field.name for field in dataclasses.fields(kind)] for kind in configurables
-    }
-    for binding in own:
+def misspelling(error: Exception, bindings: Iterable[Binding], known: Sequence[Any]) -> str | None:
+    """A better message for the error, if a known dataclass or one of its fields was mistyped."""
+    fields_of = {kind.__name__: [one.name for one in dataclasses.fields(kind)] for kind in known}
+    for binding in bindings:
         if (fields := fields_of.get(binding.selector)) and binding.argument not in fields:
             return f"There is no setting {binding}.{suggestion(binding.argument, fields)}"
+        if f"matching '{binding.selector}'" in str(error):
+            return f"There is no setting {binding}.{suggestion(binding.selector, fields_of)}"
     return None
 
 
-def require_known_macros(own: Iterable[Binding], config: str) -> None:
-    """Refuses a macro that nothing refers to, before its being unset is blamed on the right one."""
-    used = set(re.findall(r"%([\w/]+)", config))
-    for binding in own:
-        require(
-            binding.argument or str(binding) in used,
-            f"This recipe does not use {binding}.{suggestion(str(binding), used - {'gin'})}",
-        )
+def require_known_names(bindings: Iterable[Binding], text: str) -> None:
+    """Refuses a macro or a scope that the configuration's text never refers to."""
+    macros = set(re.findall(r"%([\w/]+)", text)) - {"gin"}
+    scopes = {part for scope in re.findall(r"@([\w/]+)/", text) for part in scope.split("/")}
+    for binding in bindings:
+        if not binding.argument:
+            name = str(binding)
+            require(name in macros, f"This recipe does not use {name}.{suggestion(name, macros)}")
+            continue
+        for scope in filter(None, binding.scope.split("/")):
+            hint = suggestion(scope, scopes)
+            require(scope in scopes, f"{binding}: this recipe has no scope {scope}.{hint}")
 
 
-def require_effect(own: Iterable[Binding], config: str, operative_config: str) -> None:
-    """Refuses a binding that no part of the recipe was built from."""
-    bound, operative = set(parse(config)[0]), parse(operative_config)[0]
-    effective = {_source(binding, bound) for binding in operative}
+def require_effect(
+    own: Sequence[Binding], config: str, operative: str, known: Sequence[Any]
+) -> None:
+    """Refuses a binding that no part of the recipe was built from.
+
+    The settings of a part that a later binding replaced are let pass, so that overrides can be
+    applied to a saved configuration.
+    """
+    bound, built = set(parse(config)[0]), parse(operative)[0]
+    effective = {_source(binding, bound) for binding in built}
+    replaced = {_part(one) for at, one in enumerate(own) if one.reference and one in own[at + 1 :]}
     for binding in own:
-        if binding not in effective:
-            hint = suggestion(str(binding), map(str, operative))
-            raise InputError(f"{binding} has no effect in this recipe.{hint}")
+        if binding in effective or (binding.scope, binding.selector) in replaced:
+            continue
+        hint = suggestion(str(binding), map(str, built))
+        if binding.argument and all(kind.__name__ != binding.selector for kind in known):
+            hint = " A plug-in with settings should be a dataclass, bound as @Name()."
+        raise InputError(f"{binding} has no effect in this recipe.{hint}")
+
+
+def _part(binding: Binding) -> tuple[str, str]:
+    """The scope and name of what the binding refers to."""
+    scope, _, name = binding.reference.rpartition("/")
+    return scope or binding.scope, name.rpartition(".")[2]
 
 
 def _source(binding: Binding, bound: set[Binding]) -> Binding | None:
     """The binding that gin took a value from: that with the longest matching scope."""
     scopes = binding.scope.split("/")
-    outward = (binding._replace(scope="/".join(scopes[:n])) for n in range(len(scopes), -1, -1))
-    return next((candidate for candidate in outward if candidate in bound), None)
+    for length in range(len(scopes), -1, -1):
+        if (outer := dataclasses.replace(binding, scope="/".join(scopes[:length]))) in bound:
+            return outer
+    return None

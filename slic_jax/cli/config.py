@@ -2,6 +2,7 @@
 
 import ast
 import importlib.resources
+import itertools
 import re
 import tokenize
 from collections.abc import Iterator, Sequence
@@ -38,9 +39,16 @@ CONFIGURABLES = (
     Training,
 )
 for _configurable in CONFIGURABLES:
-    gin.register(_configurable)
+    # `InitialModel` sets these two, for checkpoints and architectures alike.
+    gin.register(denylist=["dtype", "dropout_rate"] if _configurable is T5Config else None)(
+        _configurable
+    )
 
-SHIPPED = Path(str(importlib.resources.files("slic_jax.gin_configs")))
+SHIPPED = Path(str(importlib.resources.files("slic_jax.gin_configs"))).resolve()
+
+# gin's own search paths can only be added to, so one recipe's would leak into the next.
+_folders: list[Path] = []
+gin.config.register_file_reader(lambda name: _find(name).open(), lambda _name: True)
 
 _PATH_MACRO = re.compile(r"(_DIR|_PATH|^POSTS|^COMPARISONS)$")
 _GIN_ERRORS = (ValueError, TypeError, SyntaxError, ImportError, RuntimeError, tokenize.TokenError)
@@ -52,26 +60,35 @@ def load_recipe(
     """The recipe, and the text of a gin file that makes it again.
 
     Files are looked for in the working directory, then in `search_paths`, then among the shipped
-    ones. Whatever the user binds must take effect, though gin itself accepts any macro or scope.
+    ones. Whatever the user binds must take effect.
     """
-    folders = [Path(), *(Path(path).expanduser() for path in search_paths), SHIPPED]
-    for folder in folders[1:]:
-        gin.add_config_file_search_path(str(folder))
-    lines = [_as_gin(override) for override in overrides]
-    own: list[bindings.Binding] = []
+    _folders[:] = [Path(), *(Path(path).expanduser() for path in search_paths), SHIPPED]
+    lines = "\n".join(map(_as_gin, overrides))
+    stated: list[bindings.Binding] = []
     gin.clear_config()
     try:
-        paths = [_find(name, folders) for name in files]
-        own += [binding for path in paths for binding in _own_bindings(path, folders)]
-        own += [binding for line in lines for binding in bindings.parse(line)[0]]
-        gin.parse_config_files_and_bindings(list(map(str, paths)), lines, finalize_config=False)
-        bindings.require_known_macros(own, gin.config_str())
+        paths = [_find(name) for name in files]
+        bound_in = dict(entry for path in paths for entry in _with_includes(path))
+        typed = bindings.parse(lines)[0]
+        stated = [*itertools.chain(*bound_in.values()), *typed]
+        gin.parse_config_files_and_bindings(list(map(str, paths)), [lines], finalize_config=False)
+        bindings.require_known_names(stated, "\n".join([*map(Path.read_text, bound_in), lines]))
         gin.finalize()
         recipe = gin.get_configurable(Recipe)()
         config = gin.operative_config_str()
-        bindings.require_effect(own, gin.config_str(), config)
+
+        # Much that the shipped files bind is meant to be overridden.
+        own = (bound for path, bound in bound_in.items() if not path.is_relative_to(SHIPPED))
+        meant = [*itertools.chain(*own), *typed]
+        bindings.require_effect(meant, gin.config_str(), config, CONFIGURABLES)
+        require(
+            all(binding.selector != T5Config.__name__ for binding in typed)
+            or None in (recipe.generator.checkpoint, recipe.ranker.checkpoint),
+            "T5Config has no effect here: a checkpoint brings its own architecture.",
+        )
     except _GIN_ERRORS as error:
-        raise InputError(bindings.misspelling(own, CONFIGURABLES) or _brief(error)) from None
+        better = bindings.misspelling(error, stated, CONFIGURABLES)
+        raise InputError(better or _brief(error)) from None
     finally:
         gin.clear_config()
     return recipe, config
@@ -90,28 +107,31 @@ def _as_gin(override: str) -> str:
     return f"{name} = {value if is_gin else repr(value)}"
 
 
-def _find(name: str, folders: Sequence[Path]) -> Path:
-    paths = (folder / Path(name).expanduser() for folder in folders)
+def _find(name: str) -> Path:
+    paths = (folder / Path(name).expanduser() for folder in _folders)
     found = next((path for path in paths if path.is_file()), None)
     if found is None:
         shipped = (str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.gin"))
         raise InputError(f"There is no gin file {name}.{suggestion(name, shipped)}")
-    return found
+    return found.resolve()
 
 
-def _own_bindings(path: Path, folders: Sequence[Path]) -> Iterator[bindings.Binding]:
-    """What a file and those that it includes bind, leaving out the shipped files."""
-    if path.resolve().is_relative_to(SHIPPED.resolve()):
-        return
+def _with_includes(
+    path: Path, within: tuple[Path, ...] = ()
+) -> Iterator[tuple[Path, list[bindings.Binding]]]:
+    """Each file that this one includes, and then itself, with what it binds."""
+    require(path not in within, f"{path} includes itself.")
     with path.open() as file:
         bound, includes = bindings.parse(file)
-    yield from bound
     for name in includes:
-        yield from _own_bindings(_find(name, folders), folders)
+        yield from _with_includes(_find(name), (*within, path))
+    yield path, bound
 
 
 def _brief(error: Exception) -> str:
     """The first line of an error, with the scope that gin notes below it."""
     scope = re.search(r"in scope '([^']+)'", str(error))
     message = str(error).strip().splitlines()[0]
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}, line {error.lineno}: {error.msg}"
     return f"{message} (In the gin scope {scope[1]}.)" if scope else message

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import platform
+import sys
 
 import jax
 
@@ -14,16 +15,19 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def configure() -> None:
-    """Sets up logging, the compilation cache and the allocator."""
+    """Sets up logging, the compilation cache, the allocator and the import path."""
     logger.handlers = [_ConsoleHandler()]
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logging.getLogger("absl").setLevel(logging.ERROR)
+    # gin logs an error for each place where it looks for a file in vain.
+    logging.getLogger().addFilter(lambda record: record.module != "resource_reader")
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     _keep_freed_memory()
+    sys.path.append("")  # As under `python -m`, gin files can import from the working directory.
 
 
 def _keep_freed_memory() -> None:
@@ -32,6 +36,8 @@ def _keep_freed_memory() -> None:
     glibc hands blocks that large back to the kernel, which then has to zero them page by page.
     """
     if platform.libc_ver()[0] == "glibc":
+        # Queued calls would each hold working memory of their own, and then it is never returned.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_ARENA_MAX, 1)  # The other arenas cannot hold blocks above 64 MiB.

@@ -1,6 +1,5 @@
 """Understands a row of a user's file, in the canonical layout or in that of OpenAI's release."""
 
-import functools
 from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
@@ -11,6 +10,9 @@ from slic_jax.files import Row
 
 R = TypeVar("R", bound=Prompt)
 
+_ADAPTERS: dict[type, pydantic.TypeAdapter[Any]] = {
+    kind: pydantic.TypeAdapter(kind) for kind in (Prompt, Post, Comparison, Candidates)
+}
 _SPLITS: dict[str, Split] = {
     "train": "train",
     "validation": "validation",
@@ -85,7 +87,7 @@ def parse_split(row: Row) -> Split | None:
 
 def is_news(row: Row) -> bool:
     """Whether the row is one of the release's CNN/DailyMail comparisons, which are not Reddit."""
-    return isinstance(row.get("info"), dict) and "article" in row["info"]
+    return isinstance(row.get("info"), dict) and bool(row["info"].get("article"))
 
 
 def canonical(row: Row) -> Row:
@@ -123,11 +125,6 @@ def _clean(value: Any) -> Any:
 def _record(kind: type[R], columns: Row) -> R:
     name = columns.get("id", "")
     name = f"{stable_hash(columns.get('prompt')):016x}" if name == "" else str(name)
-    record: R = _adapter(kind).validate_python(columns | {"id": name})
+    record: R = _ADAPTERS[kind].validate_python(columns | {"id": name})
     require(record.prompt, "the prompt is empty")
     return record
-
-
-@functools.cache
-def _adapter(kind: type) -> pydantic.TypeAdapter[Any]:
-    return pydantic.TypeAdapter(kind)

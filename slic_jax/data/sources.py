@@ -8,6 +8,7 @@ from slic_jax.data.synthetic import Synthetic
 from slic_jax.errors import require
 from slic_jax.settings import Settings, Text
 
+KINDS = ("posts", "comparisons")
 SFT_TASK, RANKING_TASK, CALIBRATION_TASK = "tldr_sft", "tldr_ranking", "tldr_calibration"
 
 #: The official TL;DR release (Stiennon et al. 2020), and the paths within it.
@@ -56,12 +57,21 @@ class Sources(Settings):
     @property
     def uses_other_tasks(self) -> bool:
         """Whether some data comes from a task that the fields here say nothing about."""
-        return (self.posts_task, self.comparisons_task) != (SFT_TASK, RANKING_TASK)
+        return any(map(self._other_task, KINDS))
 
-    @property
-    def posts_are_synthetic(self) -> bool:
-        """Whether the demo's rule can judge summaries of the posts."""
-        return self.posts_task == SFT_TASK and isinstance(self.origin("posts"), Synthetic)
+    def is_synthetic(self, kind: str) -> bool:
+        """Whether a run's `posts` or `comparisons` are generated."""
+        return not self._other_task(kind) and isinstance(self.origin(kind), Synthetic)
+
+    def describe(self, kind: str) -> str:
+        """Where a run's `posts` or `comparisons` come from, in a word or a path."""
+        if self.is_synthetic(kind):
+            return "synthetic"
+        return self._other_task(kind) or getattr(self, kind) or self.data_dir or "TL;DR release"
+
+    def _other_task(self, kind: str) -> str | None:
+        task: str = getattr(self, f"{kind}_task")
+        return None if task == getattr(Sources, f"{kind}_task") else task
 
 
 def release_files(folder: Path, kind: str) -> tuple[Path, ...]:

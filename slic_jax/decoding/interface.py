@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int
 
 from slic_jax.errors import require
 from slic_jax.settings import Count, Finite, Natural, NonNegative, Settings
@@ -15,7 +15,7 @@ MAX_CANDIDATES = 1024
 
 Logits = Float[Array, "prompt candidate vocab"]
 #: What differs between candidates. Every array in it is shaped [prompt, candidate, ...].
-State = PyTree[Any]
+State: TypeAlias = Any
 #: Maps the state, each candidate's last token (0 at first) and the step's number to the next
 #: token's logits and the new state. What candidates share stays in the function's closure, out of
 #: reach of the beams' reordering.

@@ -27,7 +27,7 @@ class _Tokenizer:
         self._latin = latin
 
     def tokenize(self, text: str) -> list[str]:
-        tokens = []
+        tokens: list[str] = []
         for index, part in enumerate(_OTHER_SCRIPT.split(text)):
             tokens += [part.casefold()] if index % 2 else self._latin.tokenize(part)
         return tokens

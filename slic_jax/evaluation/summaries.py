@@ -28,7 +28,7 @@ def wins_over_references(
 ) -> np.ndarray:
     """Each summary's share of wins against its post's reference, from 0 to 100."""
     pairs = zip(posts, summaries, strict=True)
-    return 100 * wins(judge, [Match(post.prompt, text, post.reference) for post, text in pairs])
+    return _percent_won(judge, [Match(post.prompt, text, post.reference) for post, text in pairs])
 
 
 def score_summaries(
@@ -40,12 +40,17 @@ def score_summaries(
         ScoredSummary(
             **dataclasses.asdict(post),
             summary=summary,
-            scores={"words": float(len(summary.split()))}
-            | {kind: 100 * value for kind, value in rouge(post.reference, summary).items()}
+            scores=_text_scores(post.reference, summary)
             | {f"{name}_win_rate": float(shares[index]) for name, shares in won.items()},
         )
         for index, (post, summary) in enumerate(zip(posts, summaries, strict=True))
     ]
+
+
+def reference_scores(scored: ScoredSummary) -> ScoredSummary:
+    """The same measures of the post's reference, which ties with itself before any judge."""
+    scores = dict.fromkeys(scored.scores, 50.0) | _text_scores(scored.reference, scored.reference)
+    return dataclasses.replace(scored, summary=scored.reference, scores=scores)
 
 
 def system_results(scored: Sequence[ScoredSummary]) -> dict[str, Any]:
@@ -63,7 +68,7 @@ def system_results(scored: Sequence[ScoredSummary]) -> dict[str, Any]:
 
 def agreement(judge: Judge, comparisons: Sequence[Comparison]) -> np.ndarray:
     """How far the judge agrees with each comparison's label, over both orders, from 0 to 100."""
-    return 100 * wins(judge, [Match(one.prompt, one.chosen, one.rejected) for one in comparisons])
+    return _percent_won(judge, [Match(one.prompt, one.chosen, one.rejected) for one in comparisons])
 
 
 def ranker_results(ranker: Judge, comparisons: Sequence[Comparison]) -> dict[str, Any]:
@@ -73,6 +78,15 @@ def ranker_results(ranker: Judge, comparisons: Sequence[Comparison]) -> dict[str
         | _estimate("accuracy", agreement(ranker, comparisons), comparisons)
         | _estimate("longer_wins_accuracy", agreement(longer_wins, comparisons), comparisons)
     )
+
+
+def _text_scores(reference: str, summary: str) -> dict[str, float]:
+    overlap = {kind: 100 * value for kind, value in rouge(reference, summary).items()}
+    return {"words": float(len(summary.split()))} | overlap
+
+
+def _percent_won(judge: Judge, matches: Sequence[Match]) -> np.ndarray:
+    return np.asarray(100 * wins(judge, matches))
 
 
 def _estimate(name: str, values: Any, records: Sequence[Post | Comparison]) -> dict[str, Any]:

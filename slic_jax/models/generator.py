@@ -37,8 +37,8 @@ class GeneratorModel(Model):
 
     def score_batch(
         self, params: Params, batch: Batch, dropout_rng: Array | None = None
-    ) -> Float[Array, "prompt *candidate"]:
-        """log P(target | prompt), summed over the target's tokens."""
+    ) -> Float[Array, " prompt *candidate"]:
+        """Log P(target | prompt), summed over the target's tokens."""
         network = self._bind(params, dropout_rng)
         prompts, *_, tokens = batch[TARGETS].shape
         targets = batch[TARGETS].reshape(prompts, -1, tokens)

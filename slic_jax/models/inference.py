@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -40,10 +41,10 @@ def map_examples(
     results: list[Any] = [None] * len(examples)
     with jax.set_mesh(partitioner.mesh):
         for indices, batch in examples.inference_batches(partitioner.batch_shards, width):
-            outputs = _call(model, name, settings, params, partitioner.shard_batch(batch))
-            arrays, structure = jax.tree.flatten(jax.device_get(outputs))
+            placed = partitioner.shard_batch(batch)
+            outputs = jax.device_get(_call(model, name, settings, params, placed))
             for row, index in enumerate(indices):
-                results[index] = structure.unflatten(array[row] for array in arrays)
+                results[index] = jax.tree.map(operator.itemgetter(row), outputs)
     return results
 
 
@@ -79,7 +80,7 @@ class Generator:
     def score(
         self, inputs: Sequence[str], targets: Sequence[str], *, ended: Sequence[bool] | None = None
     ) -> np.ndarray:
-        """log P(target + EOS | input) for each pair, summed over tokens.
+        """Log P(target + EOS | input) for each pair, summed over tokens.
 
         An input that is repeated is encoded once. A target that has not `ended` gets no EOS.
         """

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
 from slic_jax.data.features import Budget
 from slic_jax.data.records import Candidates, Comparison, Post
@@ -12,14 +11,15 @@ from slic_jax.evaluation import rouge
 from slic_jax.evaluation.summaries import (
     ScoredSummary,
     ranker_results,
+    reference_scores,
     score_summaries,
     system_results,
 )
-from slic_jax.files import Row, read_records
+from slic_jax.files import Row
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.models.inference import Generator, Ranker
 from slic_jax.partitioning import Partitioner
-from slic_jax.pipeline.prepare import subsample
+from slic_jax.pipeline.prepare import Selection
 from slic_jax.pipeline.train import open_model
 from slic_jax.ranking.judges import Judge
 from slic_jax.runs.directory import Folder, write_versioned
@@ -33,8 +33,7 @@ def decode_posts(
     folder: Folder,
     *,
     generator: Checkpoint | Folder,
-    posts: Path,
-    count: int | None,
+    posts: Selection,
     budget: Budget,
     decoding: Decoding,
     seed: int,
@@ -42,7 +41,7 @@ def decode_posts(
 ) -> Row:
     """Summarises each post."""
     model = Generator.of(dataclasses.replace(open_model(generator), budget=budget), partitioner)
-    records = subsample(read_records(posts, Post), count)
+    records = posts.read(Post)
     decode = functools.partial(model.decode, decoding=decoding, seed=seed)
     write_shards(folder.path, "decodes", records, decode)
     return {"posts": len(records)}
@@ -70,12 +69,12 @@ def score_decodes(
 
 
 def score_ranker(
-    folder: Folder, *, ranker: Folder, comparisons: Path, partitioner: Partitioner
+    folder: Folder, *, ranker: Folder, comparisons: Selection, partitioner: Partitioner
 ) -> Row:
-    """Measures the ranker on all the validation comparisons."""
+    """Measures the ranker on validation comparisons."""
     del folder
     judge = Ranker.of(open_model(ranker), partitioner)
-    return ranker_results(judge, read_records(comparisons, Comparison))
+    return ranker_results(judge, comparisons.read(Comparison))
 
 
 def write_results(
@@ -89,7 +88,7 @@ def write_results(
     """Gathers the scores, with the references as the first system."""
     scored = {name: read_shards(one.path, "scores", ScoredSummary) for name, one in systems}
     first = next(iter(scored.values()))
-    scored = {"reference": [_against_itself(one) for one in first]} | scored
+    scored = {"reference": [reference_scores(one) for one in first]} | scored
     results = {
         "systems": {name: system_results(rows) for name, rows in scored.items()},
         "ranker": ranker.manifest["summary"],
@@ -102,10 +101,3 @@ def write_results(
     }
     write_versioned(folder.path / RESULTS_FILE, results)
     return {}
-
-
-def _against_itself(scored: ScoredSummary) -> ScoredSummary:
-    """The reference's own scores. No judge is asked about identical texts, so none is needed."""
-    post = Post(id=scored.id, prompt=scored.prompt, reference=scored.reference)
-    names = [name.removesuffix("_win_rate") for name in scored.scores if name.endswith("_win_rate")]
-    return score_summaries([post], [post.reference], dict.fromkeys(names, lambda _: []))[0]

@@ -1,7 +1,6 @@
 """The first stage: reads the seqio tasks' text once, so that no later stage needs TensorFlow."""
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,10 +14,9 @@ from slic_jax.data.records import (
     Split,
     stable_hash,
 )
-from slic_jax.data.sources import Sources
-from slic_jax.data.synthetic import Synthetic
+from slic_jax.data.sources import KINDS, Sources
 from slic_jax.errors import require
-from slic_jax.files import Row, write_records
+from slic_jax.files import Row, read_records, write_records
 from slic_jax.progress import describe, logger
 from slic_jax.runs.directory import Folder, RunDirectory
 from slic_jax.runs.fingerprint import fingerprint
@@ -30,41 +28,40 @@ _Corpus = tuple[splits.Splits[Post], splits.Splits[Comparison]]
 
 def run_prepare(directory: RunDirectory, sources: Sources) -> Folder:
     """The stage's folder. Says what the data is, whether or not it had to be read."""
-    origins = {kind: sources.origin(kind) for kind in ("posts", "comparisons")}
     if sources.uses_other_tasks:
         # Nothing tells whether another task has changed but reading it.
         corpus = _read(sources)
         data = _Data(fingerprint(corpus), sources, corpus)
     else:
-        data = _Data(
-            fingerprint([origins, bool(sources.posts), bool(sources.comparisons)]), sources
-        )
+        # A file is split in one way as the user's own, and in another as a part of the release.
+        origins = [(sources.origin(kind), bool(getattr(sources, kind))) for kind in KINDS]
+        data = _Data(fingerprint(origins), sources)
     folder = directory.stage("prepare", prepare, data=data)
-
-    tasks = {"posts": sources.posts_task, "comparisons": sources.comparisons_task}
-    for kind, origin in origins.items():
-        source = "synthetic" if isinstance(origin, Synthetic) else getattr(sources, kind)
-        if tasks[kind] != getattr(Sources, f"{kind}_task"):
-            source = tasks[kind]
-        counts = describe(folder.manifest["summary"][kind])
-        logger.info("  %s (%s): %s", kind, source or sources.data_dir or "TL;DR release", counts)
+    for kind, counts in folder.manifest["summary"].items():
+        logger.info("  %s (%s): %s", kind, sources.describe(kind), describe(counts))
     return folder
 
 
-def posts_file(prepared: Folder, split: Split) -> Path:
-    """Later stages depend on files like this one, so new comparisons do not redo the SFT."""
-    return prepared.path / f"posts-{split}.jsonl"
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """The records of a prepared split, or a sample of `count` of them.
 
+    Stages depend on these, not on the whole folder, so that new comparisons do not redo the SFT.
+    """
 
-def comparisons_file(prepared: Folder, split: Split) -> Path:
-    """The comparisons of a split."""
-    return prepared.path / f"comparisons-{split}.jsonl"
+    file: Path
+    count: int | None = None
 
+    @classmethod
+    def of(cls, prepared: Folder, kind: str, split: Split, count: int | None = None) -> "Selection":
+        """The `posts` or `comparisons` of a split."""
+        return cls(prepared.path / f"{kind}-{split}.jsonl", count)
 
-def subsample(records: Sequence[R], count: int | None) -> list[R]:
-    """So many records, picked by a hash of their ids: a larger sample holds any smaller one."""
-    by_hash = sorted(range(len(records)), key=lambda place: stable_hash(records[place].id))
-    return [records[place] for place in sorted(by_hash[:count])]
+    def read(self, kind: type[R]) -> list[R]:
+        """Picks by a hash of the ids, so that a larger sample holds any smaller one."""
+        records = read_records(self.file, kind)
+        by_hash = sorted(range(len(records)), key=lambda place: stable_hash(records[place].id))
+        return [records[place] for place in sorted(by_hash[: self.count])]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,21 +77,27 @@ def prepare(folder: Folder, *, data: _Data, **_resources: object) -> Row:
     """Writes each split's records, without those that would leak a held-out post."""
     all_posts, all_comparisons = data.corpus or _read(data.sources)
     posts, comparisons = splits.remove_overlap(all_posts, all_comparisons)
-    summary: Row = {}
-    for kind, file, found, kept in (
-        ("posts", posts_file, all_posts, posts),
-        ("comparisons", comparisons_file, all_comparisons, comparisons),
-    ):
-        summary[kind] = {}
-        for split, records in kept.items():
-            leaked = len(found[split]) - len(records)
-            cause = f", after dropping {leaked} whose posts are held out" if leaked else ""
-            require(records, f"There are no {split} {kind}{cause}.")
-            write_records(file(folder, split), records)
-            summary[kind][split] = len(records)
-            if leaked:
-                summary[kind][f"dropped from {split} as also held out"] = leaked
-    return summary
+    require(
+        not comparisons["train"] or any(one.chosen != one.rejected for one in comparisons["train"]),
+        "In every training comparison, the chosen and the rejected summary are the same.",
+    )
+    return {
+        "posts": _write(folder, "posts", all_posts, posts),
+        "comparisons": _write(folder, "comparisons", all_comparisons, comparisons),
+    }
+
+
+def _write(folder: Folder, kind: str, found: splits.Splits[R], kept: splits.Splits[R]) -> Row:
+    counts: Row = {}
+    for split, records in kept.items():
+        leaked = len(found[split]) - len(records)
+        cause = f", after dropping {leaked} whose posts are held out" if leaked else ""
+        require(records, f"There are no {split} {kind}{cause}.")
+        write_records(Selection.of(folder, kind, split).file, records)
+        counts[split] = len(records)
+        if leaked:
+            counts[f"dropped from {split} as also held out"] = leaked
+    return counts
 
 
 def _read(sources: Sources) -> _Corpus:

@@ -22,10 +22,13 @@ class Recipe(Settings):
     """A run. The defaults are the paper's, where it gives them.
 
     Attributes:
+        sft_posts: Fine-tune on a sample of so many training posts; None is all.
+        ranker_comparisons: Train the ranker on a sample of so many comparisons; None is all.
         sampling: How the m candidates of each prompt are drawn from the SFT model.
         calibration_prompts: Calibrate on a sample of so many training prompts; None is all.
         decoding: How summaries are made to validate calibration, and to evaluate.
         test_posts: Evaluate on a sample of so many test posts; None is all.
+        accuracy_comparisons: Likewise for the validation comparisons that measure the ranker.
         judge: A second judge for `judge_win_rate`, which takes no part in training. Synthetic
             posts have their rule by default.
         evaluate_untuned: Whether the initial generator gets a place in the results.
@@ -36,7 +39,9 @@ class Recipe(Settings):
     ranker: InitialModel
     sources: Sources = Sources()
     budget: Budget = Budget()
+    sft_posts: Count | None = None
     sft_training: Training = Training()
+    ranker_comparisons: Count | None = None
     ranker_training: Training = Training(batch_size=128)
     sampling: Decoding = Decoding(num_samples=8, temperature=0.7, top_k=40)
     calibration_prompts: Count | None = None
@@ -44,6 +49,7 @@ class Recipe(Settings):
     calibration_training: Training = Training(learning_rate=1e-5)
     decoding: Decoding = Decoding(num_beams=4)
     test_posts: Count | None = None
+    accuracy_comparisons: Count | None = None
     judge: Judge | None = None
     evaluate_untuned: bool = False
     partitioner: Partitioner = Partitioner()

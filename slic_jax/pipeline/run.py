@@ -5,31 +5,36 @@ prepare ─┬─► sft ──► candidates ──► pairs ──► calibrat
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
 
 from slic_jax.data.features import ranker_labels
+from slic_jax.data.records import Match
+from slic_jax.data.sources import KINDS
 from slic_jax.data.synthetic import rule_judge
 from slic_jax.errors import require, suggestion
 from slic_jax.files import Row, write_text
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.pipeline import evaluate, sample_rank, train
-from slic_jax.pipeline.prepare import comparisons_file, posts_file, run_prepare
+from slic_jax.pipeline.prepare import Selection, run_prepare
 from slic_jax.pipeline.recipe import STAGES, Recipe
-from slic_jax.runs.directory import Folder, RunDirectory, read_versioned
+from slic_jax.progress import logger
+from slic_jax.ranking.judges import ask
+from slic_jax.runs.directory import Folder, RunDirectory, read_versioned, recorded_stages
 from slic_jax.runs.fingerprint import fingerprint
+from slic_jax.training.settings import Training
 
 
 def run(recipe: Recipe, *, until: str = STAGES[-1], config: str = "") -> Row | None:
     """Runs the recipe's stages up to `until`, reusing or resuming any that are there.
 
-    Args:
-        config: The text that the recipe was made from, to keep with the run.
-
-    Returns:
-        The content of `results.json`, or None if the run stopped before it.
+    `config` is the text that the recipe was made from, which is kept with the run. Returns the
+    content of `results.json`, or None if the run stopped before it.
     """
     require(until in STAGES, f"There is no stage {until!r}.{suggestion(until, STAGES)}")
-    fingerprint(recipe)  # A plug-in that cannot be fingerprinted should fail now, not in an hour.
+    _try_plug_ins(recipe)
     directory = RunDirectory(recipe.model_dir, config, partitioner=recipe.partitioner)
     folders = {}
     for name, folder in _stages(recipe, directory):
@@ -39,7 +44,8 @@ def run(recipe: Recipe, *, until: str = STAGES[-1], config: str = "") -> Row | N
 
     results = directory.root / evaluate.RESULTS_FILE
     if until != "evaluate":
-        if not results.exists():  # The index must go on naming the models behind those results.
+        # The index must go on naming the models behind any results, and any that follow from these.
+        if not results.exists() and not folders.items() <= recorded_stages(directory.root).items():
             directory.record(folders)
         return None
     write_text(results, [(folders["evaluate"].path / results.name).read_text()])
@@ -49,32 +55,30 @@ def run(recipe: Recipe, *, until: str = STAGES[-1], config: str = "") -> Row | N
 
 def _stages(recipe: Recipe, directory: RunDirectory) -> Iterator[tuple[str, Folder]]:
     """Runs one stage each time that it is advanced."""
-    initial_generator, initial_ranker = _initial_models(recipe)
-    budget, seed = recipe.budget, recipe.seed
-
+    initial_generator, initial_ranker = _initial_models(recipe, directory.root)
+    seed = recipe.seed
     data = run_prepare(directory, recipe.sources)
     yield "prepare", data
 
-    fit = train.Fit(
-        initial=initial_generator,
-        training=recipe.sft_training,
-        validation_file=posts_file(data, "validation"),
-        budget=budget,
-        seed=seed,
+    def fit(initial: Checkpoint | Folder, training: Training, validated_on: str) -> train.Fit:
+        held_out = Selection.of(data, validated_on, "validation", training.validation_examples)
+        return train.Fit(
+            initial=initial, training=training, held_out=held_out, budget=recipe.budget, seed=seed
+        )
+
+    sft = directory.stage(
+        "sft",
+        train.sft,
+        fit=fit(initial_generator, recipe.sft_training, validated_on="posts"),
+        posts=Selection.of(data, "posts", "train", recipe.sft_posts),
     )
-    sft = directory.stage("sft", train.sft, fit=fit, posts=posts_file(data, "train"))
     yield "sft", sft
 
     ranker = directory.stage(
         "ranker",
         train.train_ranker,
-        fit=replace(
-            fit,
-            initial=initial_ranker,
-            training=recipe.ranker_training,
-            validation_file=comparisons_file(data, "validation"),
-        ),
-        comparisons=comparisons_file(data, "train"),
+        fit=fit(initial_ranker, recipe.ranker_training, validated_on="comparisons"),
+        comparisons=Selection.of(data, "comparisons", "train", recipe.ranker_comparisons),
     )
     yield "ranker", ranker
 
@@ -82,8 +86,7 @@ def _stages(recipe: Recipe, directory: RunDirectory) -> Iterator[tuple[str, Fold
         "candidates",
         sample_rank.sample_candidates,
         generator=sft,
-        posts=posts_file(data, "train"),
-        prompts=recipe.calibration_prompts,
+        posts=Selection.of(data, "posts", "train", recipe.calibration_prompts),
         sampling=recipe.sampling,
         seed=seed,
     )
@@ -97,7 +100,7 @@ def _stages(recipe: Recipe, directory: RunDirectory) -> Iterator[tuple[str, Fold
     calibrated = directory.stage(
         "calibrate",
         train.calibrate,
-        fit=replace(fit, initial=sft, training=recipe.calibration_training),
+        fit=fit(sft, recipe.calibration_training, validated_on="posts"),
         pairs=pairs,
         objective=recipe.objective,
         ranker=ranker,
@@ -118,16 +121,16 @@ def _evaluation(
     ranker: Folder,
     systems: dict[str, Checkpoint | Folder],
 ) -> Iterator[tuple[str, Folder]]:
-    synthetic = recipe.sources.posts_are_synthetic
-    judge = recipe.judge or (rule_judge if synthetic else None)
+    synthetic = any(map(recipe.sources.is_synthetic, KINDS))
+    judge = recipe.judge or (rule_judge if recipe.sources.is_synthetic("posts") else None)
     scores = []
     for name, generator in systems.items():
+        logger.info("system: %s", name)
         decodes = directory.stage(
             "decodes",
             evaluate.decode_posts,
             generator=generator,
-            posts=posts_file(data, "test"),
-            count=recipe.test_posts,
+            posts=Selection.of(data, "posts", "test", recipe.test_posts),
             budget=recipe.budget,
             decoding=recipe.decoding,
             seed=recipe.seed,
@@ -139,7 +142,7 @@ def _evaluation(
         yield f"scores/{name}", scored
         scores.append((name, scored))
 
-    comparisons = comparisons_file(data, "validation")
+    comparisons = Selection.of(data, "comparisons", "validation", recipe.accuracy_comparisons)
     accuracy = directory.stage(
         "accuracy", evaluate.score_ranker, ranker=ranker, comparisons=comparisons
     )
@@ -150,8 +153,24 @@ def _evaluation(
     yield "evaluate", results
 
 
-def _initial_models(recipe: Recipe) -> tuple[Checkpoint, Checkpoint]:
+def _try_plug_ins(recipe: Recipe) -> None:
+    """Whatever is wrong with a user's loss, optimiser or judge should show now, not in an hour."""
+    fingerprint(recipe)
+    losses = jax.eval_shape(recipe.objective.loss, np.zeros((2, 3)), np.zeros((2, 4, 2), int))
+    require(losses.shape == (2,), "A calibration loss should give one value for each prompt.")
+    for training in (recipe.sft_training, recipe.ranker_training, recipe.calibration_training):
+        training.make_optimizer()
+    if recipe.judge is not None:
+        ask(recipe.judge, [Match("A post.", "One summary.", "Another.")])
+
+
+def _initial_models(recipe: Recipe, root: Path) -> tuple[Checkpoint, Checkpoint]:
     """Both models, checked before any training, so that the second cannot fail an hour in."""
+    for name in (recipe.generator.checkpoint, recipe.ranker.checkpoint):
+        require(
+            name is None or Path(name).expanduser().resolve() != root,
+            f"A run cannot start from {name}, its own directory. Name a stage's folder in it.",
+        )
     generator = recipe.generator.open("generator", recipe.seed)
     ranker = recipe.ranker.open("ranker", recipe.seed)
     ranker_labels(ranker.vocabulary)

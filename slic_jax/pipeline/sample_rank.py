@@ -1,14 +1,13 @@
 """The two stages that make calibration's pairs: sampling from the SFT model, and ranking."""
 
 import functools
-from pathlib import Path
 
 from slic_jax.data.records import Candidates, Post, RankedCandidates
 from slic_jax.decoding.interface import Decoding
-from slic_jax.files import Row, read_records
+from slic_jax.files import Row
 from slic_jax.models.inference import Generator, Ranker
 from slic_jax.partitioning import Partitioner
-from slic_jax.pipeline.prepare import subsample
+from slic_jax.pipeline.prepare import Selection
 from slic_jax.pipeline.train import open_model
 from slic_jax.progress import describe, logger
 from slic_jax.ranking.tournament import tournament
@@ -20,8 +19,7 @@ def sample_candidates(
     folder: Folder,
     *,
     generator: Folder,
-    posts: Path,
-    prompts: int | None,
+    posts: Selection,
     sampling: Decoding,
     seed: int,
     partitioner: Partitioner,
@@ -29,7 +27,7 @@ def sample_candidates(
     """Draws m candidates for each of the training prompts."""
     model = Generator.of(open_model(generator), partitioner)
     decode = functools.partial(model.decode, decoding=sampling, seed=seed)
-    write_shards(folder.path, "candidates", subsample(read_records(posts, Post), prompts), decode)
+    write_shards(folder.path, "candidates", posts.read(Post), decode)
 
     records = read_shards(folder.path, "candidates", Candidates)
     summary: Row = {

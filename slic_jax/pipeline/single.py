@@ -62,15 +62,16 @@ def rank_file(load: Callable[[], Ranker], source: Path, output: Path, seed: int)
 def _read(source: Path, output: Path, parse: Callable[[Row], T]) -> list[T]:
     records = list(read_jsonl(source, parse))
     require(records, f"{source} has no rows.")
-    require(not output.is_dir(), f"The output {output} is a folder.")
-    require(not (output.exists() and output.samefile(source)), f"{output} is also the input.")
+    if output.exists():
+        require(output.is_file(), f"The output {output} is not a regular file.")
+        require(not output.samefile(source), f"The output {output} is also the input.")
     return records
 
 
 def _write(output: Path, records: list[T], work: Callable[[Sequence[T]], Iterable[Any]]) -> None:
     starts = track(range(0, len(records), SHARD_SIZE), output.name)
     shards = (work(records[start : start + SHARD_SIZE]) for start in starts)
-    write_records(output, itertools.chain.from_iterable(shards))
+    write_records(output.resolve(), itertools.chain.from_iterable(shards))
     logger.info("Wrote %d rows to %s", len(records), output)
 
 

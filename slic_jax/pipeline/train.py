@@ -1,7 +1,6 @@
 """The three stages that train: one loop, with three objectives and three rules for what to keep."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from slic_jax.data.records import Comparison, Post, RankedCandidates
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
 from slic_jax.evaluation.summaries import agreement, wins_over_references
-from slic_jax.files import Row, read_records
+from slic_jax.files import Row
 from slic_jax.models.base import Model
 from slic_jax.models.calibration import CalibrationModel, SlicObjective
 from slic_jax.models.checkpoint import Checkpoint, Role
@@ -19,7 +18,7 @@ from slic_jax.models.generator import GeneratorModel
 from slic_jax.models.inference import Generator, Ranker, map_examples
 from slic_jax.models.ranker import RankingModel
 from slic_jax.partitioning import Partitioner
-from slic_jax.pipeline.prepare import R, subsample
+from slic_jax.pipeline.prepare import Selection
 from slic_jax.progress import describe, logger
 from slic_jax.runs.directory import Folder
 from slic_jax.runs.shards import read_shards
@@ -34,12 +33,12 @@ class Fit:
 
     Attributes:
         initial: The model to start from, or the stage that made it.
-        validation_file: The records by which the checkpoint is picked.
+        held_out: The records by which the checkpoint is picked.
     """
 
     initial: Checkpoint | Folder
     training: Training
-    validation_file: Path
+    held_out: Selection
     budget: Budget
     seed: int
 
@@ -49,32 +48,34 @@ def open_model(source: Checkpoint | Folder) -> Checkpoint:
     return Checkpoint.open(source.path) if isinstance(source, Folder) else source
 
 
-def sft(folder: Folder, *, fit: Fit, posts: Path, partitioner: Partitioner) -> Row:
+def sft(folder: Folder, *, fit: Fit, posts: Selection, partitioner: Partitioner) -> Row:
     """Fine-tunes on the references, and keeps the lowest validation perplexity."""
     job = _Job(folder, fit, partitioner)
     model = GeneratorModel(job.initial.network, job.initial.vocabulary)
-    held_out = job.new_featurizer().sft(job.held_out(Post))
+    held_out = job.new_featurizer().sft(fit.held_out.read(Post))
     tokens = sum(len(row[TARGETS]) for row in held_out.rows)
 
     def measure(params: Params) -> dict[str, float]:
         log_likelihoods = map_examples(model.score_batch, params, held_out, partitioner)
         return {"perplexity": float(np.exp(-np.sum(log_likelihoods, dtype=float) / tokens))}
 
-    examples = job.featurizer.sft(read_records(posts, Post))
+    examples = job.featurizer.sft(posts.read(Post))
     return job.run("generator", model, examples, Validation(measure, "perplexity", min))
 
 
-def train_ranker(folder: Folder, *, fit: Fit, comparisons: Path, partitioner: Partitioner) -> Row:
+def train_ranker(
+    folder: Folder, *, fit: Fit, comparisons: Selection, partitioner: Partitioner
+) -> Row:
     """Trains on the comparisons in both orders, and keeps the best validation accuracy."""
     job = _Job(folder, fit, partitioner)
     model = RankingModel(job.initial.network, job.initial.vocabulary)
-    held_out = job.held_out(Comparison)
+    held_out = fit.held_out.read(Comparison)
 
     def measure(params: Params) -> dict[str, float]:
         ranker = Ranker(model, params, partitioner, job.new_featurizer())
         return {"accuracy": float(agreement(ranker, held_out).mean())}
 
-    examples = job.featurizer.ranking(read_records(comparisons, Comparison))
+    examples = job.featurizer.ranking(comparisons.read(Comparison))
     return job.run("ranker", model, examples, Validation(measure, "accuracy", max))
 
 
@@ -91,7 +92,7 @@ def calibrate(
     """Calibrates likelihoods to the pairs, and keeps the best validation ranker win rate."""
     job = _Job(folder, fit, partitioner)
     decoder = GeneratorModel(job.initial.network, job.initial.vocabulary)
-    held_out = job.held_out(Post)
+    held_out = fit.held_out.read(Post)
 
     def measure(params: Params) -> dict[str, float]:
         generator = Generator(decoder, params, partitioner, fit.budget.prompt)
@@ -119,10 +120,6 @@ class _Job:
 
     def new_featurizer(self) -> Featurizer:
         return Featurizer(self.initial.vocabulary, self._fit.budget)
-
-    def held_out(self, kind: type[R]) -> list[R]:
-        records = read_records(self._fit.validation_file, kind)
-        return subsample(records, self._fit.training.validation_examples)
 
     def run(self, role: Role, model: Model, examples: Examples, validation: Validation) -> Row:
         counts = self.featurizer.report()

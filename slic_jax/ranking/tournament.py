@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,5 +47,5 @@ class _Bracket:
 
     def result(self) -> RankedCandidates:
         (winner,) = self._standing
-        ranking = {"pairs": tuple(self._pairs), "best_decode": winner}
+        ranking: dict[str, Any] = {"pairs": tuple(self._pairs), "best_decode": winner}
         return RankedCandidates(**dataclasses.asdict(self._record) | ranking)

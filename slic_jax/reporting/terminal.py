@@ -25,12 +25,13 @@ def render_results(results: Mapping[str, Any]) -> RenderableType:
     ranker = results["ranker"]
     notes = [
         "Wins are against the reference. Brackets are 95% bootstrap intervals over posts.",
-        f"Ranker accuracy: {_estimate(ranker, 'accuracy')} on {ranker['n']} validation comparisons."
-        f" 'The longer summary wins': {_estimate(ranker, 'longer_wins_accuracy')}.",
+        f"Ranker accuracy: {_estimate(ranker, 'accuracy')} on {ranker['n']} validation "
+        "comparisons, among them those that picked its checkpoint.",
+        f"'The longer summary wins': {_estimate(ranker, 'longer_wins_accuracy')}.",
         "The ranker also made the pairs and picked the checkpoint, so its win rate flatters.",
     ]
     if results["synthetic"]:
-        notes.append("The posts are synthetic, and say nothing about real summaries.")
+        notes.append("This run used synthetic data, and says nothing about real summaries.")
     examples = [_example(example) for example in results["examples"]]
     return Group(*examples, _table(results["systems"]), Text("\n".join(notes)))
 

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.metadata
 import platform
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -104,7 +105,12 @@ class RunDirectory:
         relatives = [one for one in others if one.finished and one.manifest["family"] == family]
         write_text(folder.path / CONFIG_FILE, [self._config])
         workplace = dataclasses.replace(folder, relatives=tuple(relatives))
-        summary = work(workplace, **inputs, **self._resources)
+        try:
+            summary = work(workplace, **inputs, **self._resources)
+        except InputError:
+            if [path.name for path in folder.path.iterdir()] == [CONFIG_FILE]:
+                shutil.rmtree(folder.path)  # Refused input leaves nothing behind.
+            raise
         write_versioned(
             folder.path / _STAGE_FILE,
             {
@@ -126,6 +132,8 @@ class RunDirectory:
 
 
 def recorded_stages(root: Path) -> dict[str, Folder]:
-    """What `RunDirectory.record` last noted."""
+    """What `RunDirectory.record` last noted, if anything."""
+    if not (root / INDEX_FILE).exists():
+        return {}
     stages = read_versioned(root / INDEX_FILE)["stages"]
     return {name: Folder(folder, root) for name, folder in stages.items()}

@@ -50,6 +50,8 @@ def describe(value: object, *, ignoring: tuple[str, ...] = ("incidental",)) -> A
             fields = dataclasses.fields(value)
             kept = [field.name for field in fields if field.metadata.keys().isdisjoint(ignoring)]
             return _code(type(value)) | {name: inner(getattr(value, name)) for name in kept}
+    if isinstance(value, type):
+        raise InputError(f"{value.__name__} is a class: to bind one, write @{value.__name__}().")
     raise InputError(
         f"A run cannot tell when {value!r} changes. Use a function or a dataclass of plain values."
     )

@@ -1,4 +1,4 @@
-"""A stage's records, in shards that appear whole, so that it can resume at the first missing one."""
+"""A stage's records, in shards that appear whole, so that it can resume at any of them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
+import huggingface_hub.errors
+import huggingface_hub.utils
 import jax
 import numpy as np
 import safetensors
@@ -66,23 +67,45 @@ def is_transposed(path: str) -> bool:
     return path.endswith(("/kernel", "/rel_embedding"))
 
 
+class _DownloadBar(huggingface_hub.utils.tqdm):
+    """Shows only once a download takes a while, and so not for a model that is in the cache."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"delay": 2})
+
+
 def locate(name: str, *, weights: bool = True) -> Path:
     """The folder of that name, or else the hub model of that name, downloaded."""
     folder = Path(name).expanduser()
     if folder.is_dir():
         return folder
-    files = [VOCABULARY_FILE]
-    if weights:
-        files += [_CONFIG_FILE, _WEIGHTS_FILE, _INDEX_FILE, "model-*.safetensors"]
+    if not weights:
+        return _download(name, VOCABULARY_FILE)
+    _read_config(_download(name, _CONFIG_FILE), name)  # Before gigabytes of some other model.
+    return _download(name, VOCABULARY_FILE, _CONFIG_FILE, _INDEX_FILE, "model*.safetensors")
+
+
+def _download(name: str, *files: str) -> Path:
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
+        return Path(
+            huggingface_hub.snapshot_download(
+                name, allow_patterns=list(files), tqdm_class=_DownloadBar
+            )
+        )
     except huggingface_hub.errors.HFValidationError:
         raise InputError(f"Unknown model {name!r}: there is no such folder.") from None
-    except OSError as error:
-        cause = str(error).strip().splitlines()[0]
+    except Exception as error:  # The hub's client also lets its HTTP library's errors through.
+        cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"Unknown model {name!r}: it is not a folder, and the hub did not give it ({cause})"
         ) from None
+
+
+def _read_config(folder: Path, name: object) -> dict[str, Any]:
+    stated = read_json(folder / _CONFIG_FILE)
+    kind = stated.get("model_type")
+    require(kind == "t5", f"{name} is a model of type {kind!r}, not a T5.")
+    return stated
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,9 +118,7 @@ class HuggingFaceCheckpoint:
     @classmethod
     def open(cls, folder: Path) -> "HuggingFaceCheckpoint":
         """Reads the configuration and the tensors' headers, but no weights."""
-        stated = read_json(folder / _CONFIG_FILE)
-        kind = stated.get("model_type")
-        require(kind == "t5", f"{folder} holds a model of type {kind!r}, not a T5.")
+        stated = _read_config(folder, folder)
         file_of, shapes = _read_headers(folder)
         checkpoint = cls(_to_config(folder, stated, _OUTPUT_LAYER in shapes), file_of)
 
@@ -122,7 +143,7 @@ class HuggingFaceCheckpoint:
     def read_params(self, layout: Params) -> Params:
         """The weights in float32, each put on its devices before the next is read."""
 
-        def read(keys: tuple[str, ...], like: jax.ShapeDtypeStruct) -> jax.Array:
+        def read(keys: tuple[Any, ...], like: jax.ShapeDtypeStruct) -> jax.Array:
             path = "/".join(keys)
             tensor = self._read(tensor_name(path))
             tensor = tensor.T if is_transposed(path) else tensor

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -41,8 +41,7 @@ class Layer(nn.Module):
     def weight(self, name: str, init: Callable[..., Array], **axes: int) -> Array:
         """Declares a parameter, given the size of each of its logical axes."""
         labelled = nn.with_logical_partitioning(init, tuple(axes))
-        weight: Array = self.param(name, labelled, tuple(axes.values()))
-        return weight
+        return cast("Array", self.param(name, labelled, tuple(axes.values())))
 
     @nn.nowrap
     def dropout(self, x: Array) -> Array:
@@ -172,4 +171,4 @@ class RelativePositionBias(Layer):
         reach = np.log2(np.maximum(distance, exact) / exact)
         far = exact + reach * (count - exact) / np.log2(self.config.relative_max_distance / exact)
         bucket = np.where(distance < exact, distance, np.minimum(far.astype(int), count - 1))
-        return bucket if self.causal else bucket + count * (offsets > 0)
+        return np.where(offsets > 0, bucket if self.causal else count + bucket, bucket)

@@ -6,12 +6,12 @@ repeating or copying anything that belongs to the prompt.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Float, Int
 
 from slic_jax.t5.layers import (
     Attention,
@@ -28,7 +28,8 @@ from slic_jax.t5.layers import (
 )
 from slic_jax.t5.products import product
 
-Params = PyTree[Any]
+#: Nested dictionaries of arrays, or of their shapes or axes.
+Params: TypeAlias = Any
 Candidates = Float[Array, "prompt candidate token embed"]
 #: Each decoder layer's self-attention keys and values, shaped [prompt, candidate, ...].
 Cache = tuple[KeyValues, ...]

@@ -6,8 +6,9 @@ release, and downloads nothing. Call `register` to put other data behind the sam
 
 import os
 
-# TensorFlow reads these as it loads. Here it only moves strings about.
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# TensorFlow reads these as it loads. Importing JAX sets the first to 1, so a default would not do.
+if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import contextlib

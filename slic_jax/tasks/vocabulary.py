@@ -39,7 +39,9 @@ class SeqioVocabulary(seqio.Vocabulary):
 
     def _encode_tf(self, s: tf.Tensor) -> tf.Tensor:
         tokens = tf.numpy_function(
-            lambda text: np.array(self._encode(text.decode()), np.int32), [s], tf.int32
+            lambda text: np.array(self._encode(np.asarray(text).item().decode()), np.int32),
+            [s],
+            tf.int32,
         )
         return tf.ensure_shape(tokens, [None])
 

@@ -74,7 +74,9 @@ class Checkpointer:
 
     def raise_errors(self) -> None:
         """Raises what went wrong in a background save, without waiting for one that is running."""
-        self._manager.check_for_errors()
+        # orbax's `check_for_errors` misses it: another of its threads has taken the error by then.
+        if not self._manager.is_saving_in_progress():
+            self._manager.wait_until_finished()
 
     def close(self) -> None:
         """Waits for any save, and raises what went wrong in it."""

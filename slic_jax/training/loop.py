@@ -57,9 +57,8 @@ def train(
 ) -> tuple[Params, History]:
     """Trains, from the folder's latest checkpoint if it has one, and returns the best parameters.
 
-    Args:
-        relatives: Folders of the same training with other durations. With no checkpoint of its
-            own, this one starts from the last step of the longest that is not too long.
+    `relatives` are folders of the same training with other durations. With no checkpoint of its
+    own, this one starts from the last step of the longest that is not too long.
     """
     optimizer, layout = training.make_optimizer(), initial.layout(partitioner)
     train_step = TrainStep(model, optimizer, layout, partitioner, seed)

@@ -4,6 +4,7 @@ These are two compiled functions, not one, so that each micro-batch can have its
 while the optimiser compiles only once.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -38,7 +39,6 @@ class TrainStep:
         partitioner: Partitioner,
         seed: int,
     ) -> None:
-        self._model = model
         self._optimizer = optimizer
         self._partitioner = partitioner
         self._seed = seed
@@ -47,10 +47,12 @@ class TrainStep:
 
         state, whole = shardings_of(self.layout), partitioner.replicated
         self._accumulate = jax.jit(
-            self._add_gradient, donate_argnames="gradient", out_shardings=(state.params, whole)
+            functools.partial(_add_gradient, model),
+            donate_argnames="gradient",
+            out_shardings=(state.params, whole),
         )
         self._update = jax.jit(
-            self._apply_gradient,
+            functools.partial(_apply_gradient, optimizer),
             donate_argnames=("state", "gradient"),
             out_shardings=(state, state.params, whole),
         )
@@ -76,27 +78,33 @@ class TrainStep:
                 self._gradient, part = self._accumulate(self._gradient, state.params, batch, stream)
                 parts.append(part)
             metrics: Metrics = _add_up(parts)
-            state, self._gradient, norm = self._update(
-                state, self._gradient, metrics["loss"].weight
-            )
-        return state, metrics | {"gradient_norm": Mean(norm, 1.0)}
+            weight = metrics["loss"].weight
+            state, self._gradient, norms = self._update(state, self._gradient, weight)
+        return state, metrics | {name: Mean(norm, 1.0) for name, norm in norms.items()}
 
-    def _add_gradient(
-        self, gradient: Params, params: Params, batch: Batch, stream: Array
-    ) -> tuple[Params, Metrics]:
-        seed, step, index = stream
-        dropout_rng = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), step), index)
-        part, metrics = jax.grad(self._model.loss_fn, has_aux=True)(params, batch, dropout_rng)
-        return optax.tree.add(gradient, part), metrics
 
-    def _apply_gradient(
-        self, state: TrainState, gradient: Params, weight: Array
-    ) -> tuple[TrainState, Params, Array]:
-        """The next state, the gradient's buffers cleared for the next step, and its norm."""
-        mean = optax.tree.scale(1 / jnp.maximum(weight, 1), gradient)
-        updates, optimizer_state = self._optimizer.update(mean, state.optimizer_state, state.params)
-        state = TrainState(optax.apply_updates(state.params, updates), optimizer_state)
-        return state, optax.tree.zeros_like(gradient), optax.tree.norm(mean)
+def _add_gradient(
+    model: Model, gradient: Params, params: Params, batch: Batch, stream: Array
+) -> tuple[Params, Metrics]:
+    seed, step, index = stream
+    dropout_rng = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), step), index)
+    part, metrics = jax.grad(model.loss_fn, has_aux=True)(params, batch, dropout_rng)
+    return optax.tree.add(gradient, part), metrics
+
+
+def _apply_gradient(
+    optimizer: optax.GradientTransformation, state: TrainState, gradient: Params, weight: Array
+) -> tuple[TrainState, Params, dict[str, Array]]:
+    """The next state, the gradient's buffers cleared for the next step, and norms to log."""
+    mean = optax.tree.scale(1 / jnp.maximum(weight, 1), gradient)
+    updates, optimizer_state = optimizer.update(mean, state.optimizer_state, state.params)
+    state = TrainState(optax.apply_updates(state.params, updates), optimizer_state)
+    # The second shows an update that ruined the weights, before they can be saved.
+    norms = {
+        "gradient_norm": optax.tree.norm(mean),
+        "weight_norm": optax.tree.norm(state.params),
+    }
+    return state, optax.tree.zeros_like(gradient), norms
 
 
 @jax.jit
