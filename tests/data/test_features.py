@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slic_jax.data.batching import INPUTS, PAIRS, TARGETS
+from slic_jax.data.features import Budget, Featurizer
+from slic_jax.data.records import Comparison, Match, Post, RankedCandidates
+from slic_jax.data.vocabulary import EOS_ID, UNKNOWN_ID, Vocabulary
+from slic_jax.t5.hugging_face import locate
+
+BUDGET = Budget(prompt=64, summary=8)
+
+
+@pytest.fixture(scope="module")
+def vocabulary():
+    return Vocabulary.read(locate("google-t5/t5-small", weights=False) / "spiece.model")
+
+
+@pytest.fixture
+def featurizer(vocabulary):
+    return Featurizer(vocabulary, BUDGET)
+
+
+def post_of(words):
+    return "TITLE: Help\n\nPOST: " + "word " * words + "\n\nTL;DR:"
+
+
+@given(body=st.integers(0, 200), summary=st.integers(1, 20))
+def test_cutting_keeps_the_frame_the_target_and_eos(vocabulary, body, summary):
+    featurizer = Featurizer(vocabulary, BUDGET)
+    (row,) = featurizer.sft([Post(id="", prompt=post_of(body), reference="dog " * summary)]).rows
+    whole = len(vocabulary.encode(post_of(body))) + 1
+
+    assert len(row[INPUTS]) == min(whole, 64)
+    assert len(row[TARGETS]) == min(summary + 1, 8)
+    assert row[INPUTS][-1] == row[TARGETS][-1] == EOS_ID
+    text = vocabulary.decode(row[INPUTS])
+    assert text.startswith("TITLE: Help POST:")
+    assert text.endswith(" TL;DR:")
+    assert featurizer.counts["prompts cut"] == (whole > 64)
+    assert featurizer.counts["summaries cut"] == (summary > 7)
+
+
+@given(body=st.integers(0, 200), first=st.integers(1, 20), second=st.integers(1, 20))
+def test_a_match_keeps_both_summaries(vocabulary, body, first, second):
+    match = Match(post_of(body), "dog " * first, "cat " * second)
+    tokens = Featurizer(vocabulary, BUDGET).match(match)
+    one, other = " dog" * min(first, 8), " cat" * min(second, 8)
+
+    assert len(tokens) <= 64 + 2 * 8
+    assert tokens[-1] == EOS_ID
+    assert UNKNOWN_ID not in tokens
+    assert vocabulary.decode(tokens).startswith("[CONTEXT] TITLE: Help")
+    assert vocabulary.decode(tokens).endswith(f"TL;DR: [SUMMARY A]{one} [SUMMARY B]{other}")
+
+
+def test_the_ranker_trains_in_both_orders(featurizer, vocabulary):
+    rows = featurizer.ranking([Comparison(id="", prompt="p", chosen="good", rejected="bad")]).rows
+    assert [(vocabulary.decode(row[INPUTS]), vocabulary.decode(row[TARGETS])) for row in rows] == [
+        ("[CONTEXT] p [SUMMARY A] good [SUMMARY B] bad", "A"),
+        ("[CONTEXT] p [SUMMARY A] bad [SUMMARY B] good", "B"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [("same", "same"), ("a  b", "a\nb"), ("dog " * 9 + "yes", "dog " * 9 + "no")],
+    ids=["from the start", "as tokens", "after cutting"],
+)
+def test_identical_pairs_are_dropped_and_counted(featurizer, texts):
+    assert not featurizer.ranking(
+        [Comparison(id="", prompt="p", chosen=texts[0], rejected=texts[1])]
+    )
+    assert not featurizer.calibration([ranked(texts, (True, True), [(0, 1)])])
+    assert featurizer.counts["identical pairs dropped"] == 2
+
+
+def ranked(candidates, ended, pairs):
+    return RankedCandidates(
+        id="", prompt="p", reference="dog", candidates=candidates, ended=ended, pairs=pairs,
+        best_decode=0,
+    )  # fmt: skip
+
+
+def test_calibration_holds_each_sequence_once_and_no_eos_for_the_unfinished(featurizer, vocabulary):
+    record = ranked(
+        ("cat", "dog", "horse", ""), (True, True, False, False), [(0, 1), (0, 2), (0, 3)]
+    )
+    (row,) = featurizer.calibration([record]).rows
+    dog, cat, horse = vocabulary.encode("dog cat horse")
+    np.testing.assert_array_equal(row[TARGETS], [[dog, EOS_ID], [cat, EOS_ID], [horse, 0]])
+    np.testing.assert_array_equal(row[PAIRS], [[1, 0], [1, 2]])
+    assert featurizer.counts["pairs with no tokens dropped"] == 1
+
+
+def test_unknown_tokens_are_reported(featurizer):
+    tokens = featurizer.prompt("dog { cat")[:-1]
+    assert featurizer.report() == {"% unknown tokens": pytest.approx(100 / len(tokens), abs=1e-3)}
+
+
+def test_text_cannot_spell_padding_or_eos(vocabulary):
+    assert vocabulary.size == 32100
+    assert min(vocabulary.encode("a </s> b <pad>")) >= UNKNOWN_ID
