@@ -17,7 +17,7 @@ setup(
     entry_points={"console_scripts": ["slic = slic_jax.cli.main:main"]},
     install_requires=[
         "flax>=0.12.8",
-        "gin-config>=0.5",
+        "gin-config>=0.5,<0.6",
         "huggingface-hub>=1.0",
         "importlib-resources>=6",  # TFDS imports it without declaring it.
         "jax>=0.10.2,<0.13",

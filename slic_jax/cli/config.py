@@ -46,9 +46,7 @@ for _configurable in CONFIGURABLES:
 
 SHIPPED = Path(str(importlib.resources.files("slic_jax.gin_configs"))).resolve()
 
-# gin's own search paths can only be added to, so one recipe's would leak into the next.
-_folders: list[Path] = []
-gin.config.register_file_reader(lambda name: _find(name).open(), lambda _name: True)
+_folders: list[Path] = []  # Where the recipe that is being loaded looks for files.
 
 _PATH_MACRO = re.compile(r"(_DIR|_PATH|^POSTS|^COMPARISONS)$")
 _GIN_ERRORS = (ValueError, TypeError, SyntaxError, ImportError, RuntimeError, tokenize.TokenError)
@@ -71,7 +69,7 @@ def load_recipe(
         bound_in = dict(entry for path in paths for entry in _with_includes(path))
         typed = bindings.parse(lines)[0]
         stated = [*itertools.chain(*bound_in.values()), *typed]
-        gin.parse_config_files_and_bindings(list(map(str, paths)), [lines], finalize_config=False)
+        _parse(paths, lines)
         bindings.require_known_names(stated, "\n".join([*map(Path.read_text, bound_in), lines]))
         gin.finalize()
         recipe = gin.get_configurable(Recipe)()
@@ -92,6 +90,20 @@ def load_recipe(
     finally:
         gin.clear_config()
     return recipe, config
+
+
+def _parse(paths: Sequence[Path], lines: str) -> None:
+    """Has gin read the files, with `_find` as its way to them.
+
+    Its own way takes `runs/` for a Python package, and crashes if a folder of that name is on the
+    import path. It has no public means to replace that.
+    """
+    readers = gin.config._FILE_READERS
+    readers.insert(0, (lambda name: _find(name).open(), lambda _name: True))
+    try:
+        gin.parse_config_files_and_bindings(list(map(str, paths)), [lines], finalize_config=False)
+    finally:
+        readers.pop(0)
 
 
 def _as_gin(override: str) -> str:

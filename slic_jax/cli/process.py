@@ -20,8 +20,6 @@ def configure() -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logging.getLogger("absl").setLevel(logging.ERROR)
-    # gin logs an error for each place where it looks for a file in vain.
-    logging.getLogger().addFilter(lambda record: record.module != "resource_reader")
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))

@@ -154,6 +154,14 @@ def test_a_file_among_the_shipped_ones_is_checked_too(tmp_path, monkeypatch):
         load_recipe(["mine.gin"])
 
 
+def test_the_users_folders_do_not_hide_the_shipped_files(tmp_path, monkeypatch):
+    for name in ("runs", "data"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert load_recipe(["demo.gin"])[0].model_dir == "runs/demo"
+
+
 def test_a_required_macro_is_named():
     with pytest.raises(InputError, match="MODEL_DIR"):
         load_recipe(["runs/slic_hf.gin", "models/t5_small.gin"])
