@@ -56,7 +56,7 @@ class GeneratorModel(Model):
     ) -> tuple[Int[Array, "prompt candidate token"], dict[str, Array]]:
         """The decodes, and under `ended` whether each did so within the length limit."""
         inputs = batch[INPUTS]
-        context = self._bind(params).encode(inputs)
+        context = self._bind(params).encode(inputs, stepwise=True)
         step = functools.partial(self.network.apply, {"params": params}, context, method="extend")
         cache = self.network.empty_cache(len(inputs), decoding.width, decoding.max_new_tokens)
         live = inputs[:, 0] > 0

@@ -32,6 +32,12 @@ def mask_to_bias(mask: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
     return jnp.where(mask, 0.0, _MASKED)
 
 
+def constrain(x: Array, *last_axes: str) -> Array:
+    """Names the axes of an activation, whose first is the batch, for whatever mesh is in force."""
+    between = (None,) * (x.ndim - 1 - len(last_axes))
+    return cast("Array", nn.with_logical_constraint(x, ("batch", *between, *last_axes)))
+
+
 class Layer(nn.Module):
     """A part of the network, with the means to make its weights and to apply dropout."""
 
@@ -72,7 +78,7 @@ class Dense(Layer):
 
     def __call__(self, x: Float[Array, "*batch input"]) -> Float[Array, "*batch output"]:
         rows = product("ni,io->no", x.reshape(-1, x.shape[-1]), self.kernel, self.config.dtype)
-        return rows.reshape(*x.shape[:-1], -1)
+        return constrain(rows.reshape(*x.shape[:-1], -1), self.axes[1])
 
 
 class Embed(Layer):
@@ -83,7 +89,7 @@ class Embed(Layer):
         self.embedding = self.weight("embedding", nn.initializers.normal(1.0), **axes)
 
     def __call__(self, tokens: Array) -> Hidden:
-        return self.dropout(self.embedding[tokens])
+        return self.dropout(constrain(self.embedding[tokens], "embed"))
 
 
 class LayerNorm(Layer):
@@ -134,17 +140,44 @@ class Attention(Layer):
         keys, values = self._split_heads(self.key(x)), self._split_heads(self.value(x))
         return KeyValues(keys.astype(self.config.dtype), values.astype(self.config.dtype))
 
-    def __call__(self, x: Hidden, memory: KeyValues, bias: Bias) -> Hidden:
-        dtype = self.config.dtype
+    def __call__(self, x: Hidden, source: Hidden | KeyValues, bias: Bias) -> Hidden:
+        """What `x` reads from the source, which may have been projected already."""
         queries = self._split_heads(self.query(x))
-        scores = product("...qd,...kd->...qk", queries, memory.keys, dtype) + bias
-        weights = self.dropout(jax.nn.softmax(scores))
-        mixed = product("...qk,...kd->...qd", weights, memory.values, dtype)
+        if isinstance(source, KeyValues):
+            mixed = self._mix(queries, source, bias)
+        elif 2 * x.shape[-2] <= self.config.head_dim:
+            mixed = self._mix_unprojected(queries, source, bias)
+        else:
+            mixed = self._mix(queries, self.project(source), bias)
         return self.out(mixed.swapaxes(-2, -3).reshape(*x.shape[:-1], -1))
 
     @nn.nowrap
+    def _mix(self, queries: Array, memory: KeyValues, bias: Bias) -> Array:
+        scores = product("...qd,...kd->...qk", queries, memory.keys, self.config.dtype) + bias
+        weights = self.dropout(jax.nn.softmax(scores))
+        return product("...qk,...kd->...qd", weights, memory.values, self.config.dtype)
+
+    @nn.nowrap
+    def _mix_unprojected(self, queries: Array, source: Hidden, bias: Bias) -> Array:
+        """The same sums in another order: a few queries are cheaper to project than many keys."""
+        times = functools.partial(product, dtype=self.config.dtype)
+        shape = (self.config.emb_dim, self.config.num_heads, self.config.head_dim)
+        *batch, heads, length, width = queries.shape
+        rows = queries.reshape(-1, heads, length, width)
+        source = source.reshape(len(rows), -1, self.config.emb_dim)
+
+        probes = times("nhqd,ehd->nhqe", rows, self.key.kernel.reshape(shape))
+        scores = times("nhqe,nke->nhqk", probes, source).reshape(*batch, heads, length, -1) + bias
+        weights = self.dropout(jax.nn.softmax(scores)).reshape(len(rows), heads, length, -1)
+        pooled = times("nhqk,nke->nhqe", weights, source)
+        return times("nhqe,ehd->nhqd", pooled, self.value.kernel.reshape(shape)).reshape(
+            queries.shape
+        )
+
+    @nn.nowrap
     def _split_heads(self, x: Array) -> Float[Array, "*batch heads length kv"]:
-        return x.reshape(*x.shape[:-1], self.config.num_heads, -1).swapaxes(-2, -3)
+        heads = x.reshape(*x.shape[:-1], self.config.num_heads, -1).swapaxes(-2, -3)
+        return constrain(heads, "heads", "length", "kv")
 
 
 class RelativePositionBias(Layer):

@@ -22,13 +22,25 @@ def variables(tiny):
 def test_extending_token_by_token_equals_decoding_at_once(tiny, variables):
     network = tiny.network
     whole = jax.jit(network.apply)(variables, PROMPTS, CANDIDATES)
-    apply = jax.jit(network.apply, static_argnames="method")
-    context, cache = apply(variables, PROMPTS, method="encode"), network.empty_cache(2, 3, 9)
-    previous = np.zeros((2, 3), int)
+    apply = jax.jit(network.apply, static_argnames=("method", "stepwise"))
+    context = apply(variables, PROMPTS, method="encode", stepwise=True)
+    cache, previous = network.empty_cache(2, 3, 9), np.zeros((2, 3), int)
     for step in range(7):
         logits, cache = apply(variables, context, cache, previous, step, method="extend")
         np.testing.assert_allclose(logits, whole[:, :, step], atol=1e-5)
         previous = CANDIDATES[:, :, step]
+
+
+def test_a_few_queries_read_an_unprojected_prompt_to_the_same_effect(tiny, variables):
+    def first_logits(variables, targets):
+        return jax.numpy.sin(tiny.network.apply(variables, PROMPTS, targets)[:, 0, :2]).sum()
+
+    differentiate = jax.jit(jax.value_and_grad(first_logits))
+    few, many = (
+        differentiate(variables, CANDIDATES[:, :1, :2]),
+        differentiate(variables, CANDIDATES),
+    )
+    jax.tree.map(lambda *both: np.testing.assert_allclose(*both, atol=1e-3), few, many)
 
 
 def test_padding_a_prompt_changes_nothing(tiny, variables):
