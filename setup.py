@@ -16,8 +16,11 @@ setup(
     package_data={"slic_jax": ["py.typed"], "slic_jax.gin_configs": ["*.gin", "*/*.gin"]},
     entry_points={"console_scripts": ["slic = slic_jax.cli.main:main"]},
     install_requires=[
+        "etils[epath]>=1.13",
         "flax>=0.12.8",
+        "gcsfs>=2026.9",
         "gin-config>=0.5,<0.6",
+        "google-crc32c>=1.7",
         "huggingface-hub>=1.0",
         "importlib-resources>=6",  # TFDS imports it without declaring it.
         "jax>=0.10.2,<0.13",
@@ -37,11 +40,21 @@ setup(
         "tensorboardX>=2.6.5",
         "tensorflow>=2.22",
         "tensorflow-datasets>=4.9.10",
+        "tensorstore>=0.1.80",
     ],
     extras_require={
         "cuda": ["jax[cuda13]"],
         "cuda12": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
-        "test": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "tensorboard"],
+        "test": [
+            "gcp-storage-emulator",
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "tensorboard",
+        ],
     },
 )

@@ -16,6 +16,10 @@ class DivergedError(SlicError):
     """Training met a loss or gradient that is not finite."""
 
 
+class Preempted(BaseException):
+    """The process was asked to stop. Like KeyboardInterrupt, it is not an error to be handled."""
+
+
 def require(condition: object, message: str) -> None:
     """Raises an `InputError` with the message unless the condition holds."""
     if not condition:

@@ -3,16 +3,34 @@
 import argparse
 import dataclasses
 import functools
+import json
 
 from rich.console import Console
 
+from slic_jax import hosts
+from slic_jax.cli import process
 from slic_jax.cli.config import load_recipe
 from slic_jax.decoding.interface import Decoding
+from slic_jax.models.checkpoint import Checkpoint
+from slic_jax.models.export import export as export_model
 from slic_jax.models.inference import Generator, load, load_ranker
+from slic_jax.partitioning import Partitioner
+from slic_jax.paths import AnyPath, to_path
 from slic_jax.pipeline import single
+from slic_jax.pipeline.plan import plan as plan_recipe
 from slic_jax.pipeline.run import run as run_recipe
 from slic_jax.progress import logger
-from slic_jax.reporting.terminal import render_results
+from slic_jax.reporting.terminal import render_plan, render_results
+
+
+def start(flags: argparse.Namespace) -> None:
+    """Sets up the process, and runs the command that the flags name."""
+    process.configure()
+    if "distributed" in flags:
+        given = flags.coordinator_address, flags.process_count, flags.process_index
+        if flags.distributed or given != (None, None, None):
+            process.join_hosts(*given)
+    globals()[flags.command](flags)
 
 
 def run(flags: argparse.Namespace) -> None:
@@ -20,28 +38,56 @@ def run(flags: argparse.Namespace) -> None:
     recipe, config = load_recipe(flags.gin_file, flags.overrides, flags.gin_search_paths)
     results = run_recipe(recipe, until=flags.until, config=config)
     logger.info("The run is in %s\n", recipe.model_dir)
-    if results is not None:
+    if results is not None and hosts.is_leader():
         Console().print(render_results(results))
+
+
+def plan(flags: argparse.Namespace) -> None:
+    """`slic plan`."""
+    process.leave_accelerators_alone()
+    overrides = ["MODEL_DIR=unused", *flags.overrides]
+    recipe, _ = load_recipe(flags.gin_file, overrides, flags.gin_search_paths)
+    planned = plan_recipe(recipe, flags.device, flags.devices)
+    if flags.json:
+        print(json.dumps(planned, indent=2))
+    else:
+        Console().print(render_plan(planned))
+
+
+def export(flags: argparse.Namespace) -> None:
+    """`slic export`."""
+    process.leave_accelerators_alone()
+    checkpoint = Checkpoint.open(flags.model, "ranker" if flags.ranker else "generator")
+    export_model(checkpoint, to_path(flags.output), flags.format)
+    logger.info("The model is in %s", flags.output)
 
 
 def decode(flags: argparse.Namespace) -> None:
     """`slic decode`."""
     names = {field.name for field in dataclasses.fields(Decoding)}
     decoding = Decoding(**{name: value for name, value in vars(flags).items() if name in names})
-    single.decode_file(_generator(flags), flags.input, flags.output, decoding, flags.seed)
+    single.decode_file(_generator(flags), *_files(flags), decoding, flags.seed)
 
 
 def score(flags: argparse.Namespace) -> None:
     """`slic score`."""
-    single.score_file(_generator(flags), flags.input, flags.output)
+    single.score_file(_generator(flags), *_files(flags))
 
 
 def rank(flags: argparse.Namespace) -> None:
     """`slic rank`."""
-    ranker = functools.partial(load_ranker, flags.model, flags.dtype)
-    single.rank_file(ranker, flags.input, flags.output, flags.seed)
+    ranker = functools.partial(load_ranker, flags.model, flags.dtype, partitioner=_mesh(flags))
+    single.rank_file(ranker, *_files(flags), flags.seed)
 
 
 def _generator(flags: argparse.Namespace) -> functools.partial[Generator]:
-    limit = flags.max_prompt_tokens
-    return functools.partial(load, flags.model, flags.dtype, max_prompt_tokens=limit)
+    options = {"max_prompt_tokens": flags.max_prompt_tokens, "partitioner": _mesh(flags)}
+    return functools.partial(load, flags.model, flags.dtype, **options)
+
+
+def _mesh(flags: argparse.Namespace) -> Partitioner:
+    return Partitioner(fsdp=flags.mesh_fsdp, model=flags.mesh_model)
+
+
+def _files(flags: argparse.Namespace) -> tuple[AnyPath, AnyPath]:
+    return to_path(flags.input), to_path(flags.output)

@@ -19,6 +19,7 @@ from slic_jax.errors import InputError, require, suggestion
 from slic_jax.models.calibration import RankLoss, SlicObjective
 from slic_jax.models.checkpoint import InitialModel
 from slic_jax.partitioning import Partitioner
+from slic_jax.paths import AnyPath, resolved, to_path
 from slic_jax.pipeline.recipe import Recipe
 from slic_jax.t5.config import T5Config
 from slic_jax.training.settings import Adafactor, AdamW, Training
@@ -46,7 +47,7 @@ for _configurable in CONFIGURABLES:
 
 SHIPPED = Path(str(importlib.resources.files("slic_jax.gin_configs"))).resolve()
 
-_folders: list[Path] = []  # Where the recipe that is being loaded looks for files.
+_folders: list[AnyPath] = []  # Where the recipe that is being loaded looks for files.
 
 _PATH_MACRO = re.compile(r"(_DIR|_PATH|^POSTS|^COMPARISONS)$")
 _GIN_ERRORS = (ValueError, TypeError, SyntaxError, ImportError, RuntimeError, tokenize.TokenError)
@@ -60,7 +61,7 @@ def load_recipe(
     Files are looked for in the working directory, then in `search_paths`, then among the shipped
     ones. Whatever the user binds must take effect.
     """
-    _folders[:] = [Path(), *(Path(path).expanduser() for path in search_paths), SHIPPED]
+    _folders[:] = [Path(), *map(to_path, search_paths), SHIPPED]
     lines = "\n".join(map(_as_gin, overrides))
     stated: list[bindings.Binding] = []
     gin.clear_config()
@@ -70,13 +71,15 @@ def load_recipe(
         typed = bindings.parse(lines)[0]
         stated = [*itertools.chain(*bound_in.values()), *typed]
         _parse(paths, lines)
-        bindings.require_known_names(stated, "\n".join([*map(Path.read_text, bound_in), lines]))
+        bindings.require_known_names(
+            stated, "\n".join([*(path.read_text() for path in bound_in), lines])
+        )
         gin.finalize()
         recipe = gin.get_configurable(Recipe)()
         config = gin.operative_config_str()
 
         # Much that the shipped files bind is meant to be overridden.
-        own = (bound for path, bound in bound_in.items() if not path.is_relative_to(SHIPPED))
+        own = (bound for path, bound in bound_in.items() if SHIPPED not in path.parents)
         meant = [*itertools.chain(*own), *typed]
         bindings.require_effect(meant, gin.config_str(), config, CONFIGURABLES)
         require(
@@ -92,7 +95,7 @@ def load_recipe(
     return recipe, config
 
 
-def _parse(paths: Sequence[Path], lines: str) -> None:
+def _parse(paths: Sequence[AnyPath], lines: str) -> None:
     """Has gin read the files, with `_find` as its way to them.
 
     Its own way takes `runs/` for a Python package, and crashes if a folder of that name is on the
@@ -119,18 +122,19 @@ def _as_gin(override: str) -> str:
     return f"{name} = {value if is_gin else repr(value)}"
 
 
-def _find(name: str) -> Path:
-    paths = (folder / Path(name).expanduser() for folder in _folders)
+def _find(name: str) -> AnyPath:
+    given = to_path(name)
+    paths = [given] if given.is_absolute() else [folder / given for folder in _folders]
     found = next((path for path in paths if path.is_file()), None)
     if found is None:
         shipped = (str(path.relative_to(SHIPPED)) for path in SHIPPED.rglob("*.gin"))
         raise InputError(f"There is no gin file {name}.{suggestion(name, shipped)}")
-    return found.resolve()
+    return resolved(found)
 
 
 def _with_includes(
-    path: Path, within: tuple[Path, ...] = ()
-) -> Iterator[tuple[Path, list[bindings.Binding]]]:
+    path: AnyPath, within: tuple[AnyPath, ...] = ()
+) -> Iterator[tuple[AnyPath, list[bindings.Binding]]]:
     """Each file that this one includes, and then itself, with what it binds."""
     require(path not in within, f"{path} includes itself.")
     with path.open() as file:

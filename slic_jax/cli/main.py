@@ -3,14 +3,13 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from slic_jax import __version__
-from slic_jax.errors import SlicError
+from slic_jax.cli import exits
 
 _GIN_PREFIX = "--gin."
-_INTERRUPTED = 130
+_MODEL_HELP = "a hub name, a Hugging Face folder, a t5x checkpoint, a run or a stage's folder"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,22 +18,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     overrides = [one.removeprefix(_GIN_PREFIX) for one in arguments if one.startswith(_GIN_PREFIX)]
     parser = _parser()
     flags = parser.parse_args([one for one in arguments if not one.startswith(_GIN_PREFIX)])
-    if overrides and flags.command != "run":
+    if overrides and "gin_file" not in flags:
         parser.error(f"slic {flags.command} takes no {_GIN_PREFIX}NAME overrides")
     flags.overrides = overrides
 
-    try:
-        from slic_jax.cli import commands, process  # noqa: PLC0415
+    def command() -> None:
+        from slic_jax.cli import commands  # noqa: PLC0415
 
-        process.configure()
-        getattr(commands, flags.command)(flags)
-    except (SlicError, OSError) as error:
-        print(f"slic: error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("slic: interrupted.", file=sys.stderr)
-        return _INTERRUPTED
-    return 0
+        commands.start(flags)
+
+    return exits.status_of(command)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,26 +39,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    run = _command(
+    run = _recipe_command(
         commands,
         "run",
-        "Run every stage of a recipe, resuming what is there. Override with --gin.NAME=VALUE.",
+        "Run every stage of a recipe, resuming what is there.",
         "--gin_file=demo.gin --gin.MODEL_DIR=runs/demo --gin.NUM_CANDIDATES=4",
-    )
-    run.add_argument(
-        "--gin_file",
-        action="append",
-        required=True,
-        metavar="FILE",
-        help="demo.gin, tldr_small.gin, smoke.gin or your own; later files override earlier ones",
-    )
-    run.add_argument(
-        "--gin_search_paths",
-        action="extend",
-        type=lambda paths: paths.split(","),
-        default=[],
-        metavar="DIRS",
-        help="more folders to find gin files in, separated by commas",
     )
     run.add_argument(
         "--until",
@@ -73,6 +51,30 @@ def _parser() -> argparse.ArgumentParser:
         metavar="STAGE",
         help="stop after prepare, sft, ranker, candidates, pairs or calibrate",
     )
+    _add_host_flags(run)
+
+    plan = _recipe_command(
+        commands,
+        "plan",
+        "Say for each stage of a recipe the mesh, memory and FLOPs, and whether it fits.",
+        "--gin_file=runs/large_xxl.gin --device=v5p --devices=64",
+    )
+    plan.add_argument(
+        "--device", required=True, help="a chip, such as v5e, v5p or h100, or its memory, as 24GiB"
+    )
+    plan.add_argument("--devices", required=True, type=int, help="chips, as JAX counts them")
+    plan.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+    export = _command(
+        commands,
+        "export",
+        "Write a model for transformers or for t5x.",
+        "--model=runs/demo --output=exported --format=huggingface",
+    )
+    export.add_argument("--model", required=True, help=_MODEL_HELP)
+    export.add_argument("--output", required=True, help="a new or empty folder")
+    export.add_argument("--format", choices=("huggingface", "t5x"), default="huggingface")
+    export.add_argument("--ranker", action="store_true", help="a run's ranker, not its generator")
 
     decode = _file_command(
         commands, "decode", "Write summaries of each prompt.", "posts", "decodes", "--num_beams=4"
@@ -117,17 +119,51 @@ def _command(commands: Any, name: str, purpose: str, example: str) -> argparse.A
     return parser
 
 
+def _recipe_command(
+    commands: Any, name: str, purpose: str, example: str
+) -> argparse.ArgumentParser:
+    parser = _command(commands, name, f"{purpose} Override with --gin.NAME=VALUE.", example)
+    parser.add_argument(
+        "--gin_file",
+        action="append",
+        required=True,
+        metavar="FILE",
+        help="demo.gin, tldr_small.gin, smoke.gin or your own; later files override earlier ones",
+    )
+    parser.add_argument(
+        "--gin_search_paths",
+        action="extend",
+        type=lambda paths: paths.split(","),
+        default=[],
+        metavar="DIRS",
+        help="more folders to find gin files in, separated by commas",
+    )
+    return parser
+
+
 def _file_command(
     commands: Any, name: str, purpose: str, reads: str, writes: str, more: str = ""
 ) -> argparse.ArgumentParser:
     example = f"--model=runs/demo --input={reads}.jsonl --output={writes}.jsonl {more}"
     parser = _command(commands, name, purpose, example)
-    parser.add_argument(
-        "--model",
-        required=True,
-        help="a hub name, a Hugging Face folder, a run or a stage's folder",
-    )
-    parser.add_argument("--input", required=True, type=Path, help="JSON Lines to read")
-    parser.add_argument("--output", required=True, type=Path, help="JSON Lines to write")
+    parser.add_argument("--model", required=True, help=_MODEL_HELP)
+    parser.add_argument("--input", required=True, help="JSON Lines to read")
+    parser.add_argument("--output", required=True, help="JSON Lines to write")
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
+    for axis, shared in (("fsdp", "the batch and the weights"), ("model", "heads and units")):
+        help_text = f"devices that share out {shared} (default: 1)"
+        parser.add_argument(f"--mesh_{axis}", type=int, default=1, metavar="N", help=help_text)
+    _add_host_flags(parser)
     return parser
+
+
+def _add_host_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("many hosts", "Run the same command on each.")
+    group.add_argument(
+        "--distributed",
+        action="store_true",
+        help="join the other processes of a TPU slice, Slurm job or Open MPI job",
+    )
+    group.add_argument("--coordinator_address", metavar="HOST:PORT", help="or meet at process 0")
+    group.add_argument("--process_count", type=int, metavar="N")
+    group.add_argument("--process_index", type=int, metavar="I")

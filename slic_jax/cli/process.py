@@ -2,12 +2,16 @@
 
 import ctypes
 import logging
+import os
 import platform
+import signal
 import sys
 
 import jax
 
-from slic_jax.files import cache_directory
+from slic_jax import hosts, preemption
+from slic_jax.cli import exits
+from slic_jax.paths import cache_directory
 from slic_jax.progress import console, logger
 
 # From glibc's malloc.h.
@@ -15,17 +19,40 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def configure() -> None:
-    """Sets up logging, the compilation cache, the allocator and the import path."""
+    """Sets up logging, the compilation cache, the allocator, the import path and SIGTERM."""
     logger.handlers = [_ConsoleHandler()]
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    # orbax logs a traceback, several times over, for each error that it then raises.
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     _keep_freed_memory()
     sys.path.append("")  # As under `python -m`, gin files can import from the working directory.
+    signal.signal(signal.SIGTERM, _on_sigterm)
+
+
+def leave_accelerators_alone() -> None:
+    """A run may be holding them, and one host of a TPU slice cannot start its own alone."""
+    jax.config.update("jax_platforms", "cpu")
+
+
+def join_hosts(coordinator: str | None, count: int | None, index: int | None) -> None:
+    """Joins the other processes, of which only the first reports. JAX then takes over SIGTERM."""
+    hosts.join(coordinator, count, index)
+    if not hosts.is_leader():
+        logger.setLevel(logging.WARNING)
+
+
+def _on_sigterm(*_: object) -> None:
+    """Outside training, all that is worth keeping is on disk, and a clean exit could take long."""
+    if not preemption.ask_to_stop():
+        cursor = "\x1b[?25h\n" if console.is_terminal else ""  # A progress bar hides it.
+        os.write(2, f"{cursor}{exits.PREEMPTED_MESSAGE}\n".encode())
+        os._exit(exits.PREEMPTED)
 
 
 def _keep_freed_memory() -> None:

@@ -28,6 +28,11 @@ def bucket(length: int) -> int:
     return next((size for size in BUCKETS if size >= length), 512 * math.ceil(length / 512))
 
 
+def inference_rows(length: int, width: int) -> int:
+    """The prompts of that length that one device takes, with so many sequences for each."""
+    return max(1, min(INFERENCE_TOKENS // length, INFERENCE_SEQUENCES // width))
+
+
 def stack_padded(arrays: Sequence[np.ndarray], shape: Sequence[int] | None = None) -> np.ndarray:
     """Stacks arrays of unequal shapes, padded with zeros to `shape` or to the least that fits."""
     if shape is None:
@@ -78,9 +83,8 @@ class Examples:
         start = 0
         while start < len(ordered):
             length = bucket(len(self.rows[ordered[start]][INPUTS]))
-            room = max(1, min(INFERENCE_TOKENS // length, INFERENCE_SEQUENCES // width))
             needed = 1 << (math.ceil(len(self) / shards) - 1).bit_length()
-            rows = shards * min(room, needed)
+            rows = shards * min(inference_rows(length, width), needed)
             indices = ordered[start : start + rows]
             yield indices, self.collate(indices, rows)
             start += rows

@@ -4,14 +4,23 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 
-from slic_jax.data.records import Candidates, Comparison, Post, Prompt, Split, stable_hash
+from slic_jax.data.records import (
+    Candidates,
+    Comparison,
+    Post,
+    Prompt,
+    RankedCandidates,
+    Split,
+    stable_hash,
+)
 from slic_jax.errors import InputError, require
 from slic_jax.files import Row
 
 R = TypeVar("R", bound=Prompt)
 
 _ADAPTERS: dict[type, pydantic.TypeAdapter[Any]] = {
-    kind: pydantic.TypeAdapter(kind) for kind in (Prompt, Post, Comparison, Candidates)
+    kind: pydantic.TypeAdapter(kind)
+    for kind in (Prompt, Post, Comparison, Candidates, RankedCandidates)
 }
 _SPLITS: dict[str, Split] = {
     "train": "train",
@@ -74,6 +83,16 @@ def parse_candidates(row: Row) -> Candidates:
     record = _record(Candidates, columns)
     require(record.candidates, "there are no candidates")
     require(len(record.ended) == len(record.candidates), "'ended' needs one flag per candidate")
+    return record
+
+
+def parse_ranked(row: Row) -> RankedCandidates:
+    """A row as `slic rank` writes it, with a reference to serve as y_ref."""
+    count = len(parse_candidates(row).candidates)
+    record = _record(RankedCandidates, {"ended": [True] * count} | canonical(row))
+    require(record.reference, "there is no reference")
+    named = {index for pair in record.pairs for index in pair}
+    require(named <= set(range(count)), "'pairs' names a candidate that is not there")
     return record
 
 

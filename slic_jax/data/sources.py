@@ -1,11 +1,11 @@
 """Where a run's posts and comparisons come from."""
 
 import dataclasses
-from pathlib import Path
 
 from slic_jax.data.records import Split
 from slic_jax.data.synthetic import Synthetic
 from slic_jax.errors import require
+from slic_jax.paths import AnyPath, children, to_path
 from slic_jax.settings import Settings, Text
 
 KINDS = ("posts", "comparisons")
@@ -44,14 +44,14 @@ class Sources(Settings):
     posts_task: Text = SFT_TASK
     comparisons_task: Text = RANKING_TASK
 
-    def origin(self, kind: str) -> tuple[Path, ...] | Synthetic | None:
+    def origin(self, kind: str) -> tuple[AnyPath, ...] | Synthetic | None:
         """The local files or the generator of `posts` or `comparisons`; None for the download."""
         if own := getattr(self, kind):
-            path = Path(own).expanduser()
+            path = to_path(own)
             require(path.is_file(), f"{path}: no such file of {kind}.")
             return (path,)
         if self.data_dir:
-            return release_files(Path(self.data_dir).expanduser(), kind)
+            return release_files(to_path(self.data_dir), kind)
         return self.synthetic
 
     @property
@@ -74,13 +74,13 @@ class Sources(Settings):
         return None if task == getattr(Sources, f"{kind}_task") else task
 
 
-def release_files(folder: Path, kind: str) -> tuple[Path, ...]:
+def release_files(folder: AnyPath, kind: str) -> tuple[AnyPath, ...]:
     """The files of `posts` or `comparisons` in a local copy of the release, or a part of it."""
     unlike = f"{folder} is not laid out like the TL;DR release: it has no"
     if kind == "posts":
         for name in POST_FILES.values():
             require((folder / name).is_file(), f"{unlike} {name}.")
         return tuple(folder / name for name in POST_FILES.values())
-    files = sorted((folder / COMPARISONS_FOLDER).glob("[!.]*.json"))
+    files = children(folder / COMPARISONS_FOLDER, "[!.]*.json")
     require(files, f"{unlike} {COMPARISONS_FOLDER}/*.json.")
     return tuple(files)

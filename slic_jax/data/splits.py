@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from slic_jax.data import layouts
 from slic_jax.data.records import Comparison, Post, Prompt, Split, stable_hash
 from slic_jax.errors import require
 from slic_jax.files import Row, read_jsonl
+from slic_jax.paths import AnyPath
 
 R = TypeVar("R", bound=Prompt)
 Splits = dict[Split, list[R]]
@@ -17,7 +17,7 @@ Splits = dict[Split, list[R]]
 HELD_OUT = 0.1
 
 
-def read_posts(path: Path) -> Splits[Post]:
+def read_posts(path: AnyPath) -> Splits[Post]:
     """A file's posts, in the splits that it names, or else 90 : 5 : 5 by a hash of the prompt."""
     rows = _read(path, layouts.parse_post)
     if rows[0][1] is None:
@@ -30,7 +30,7 @@ def read_posts(path: Path) -> Splits[Post]:
     return _group(rows)
 
 
-def read_comparisons(path: Path, posts: Splits[Post]) -> Splits[Comparison]:
+def read_comparisons(path: AnyPath, posts: Splits[Post]) -> Splits[Comparison]:
     """A file's comparisons, in the splits that it names, or else 90 : 10 by post.
 
     Posts that the generator's data holds out are held out here too, and its training posts are
@@ -79,7 +79,7 @@ def _prompts(records: Iterable[Prompt]) -> set[str]:
     return {record.prompt for record in records}
 
 
-def _read(path: Path, parse: Callable[[Row], R]) -> list[tuple[R, Split | None]]:
+def _read(path: AnyPath, parse: Callable[[Row], R]) -> list[tuple[R, Split | None]]:
     """The records with their splits, which either all rows name or none does."""
     named: set[bool] = set()
 

@@ -5,11 +5,11 @@ import functools
 import io
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 import sentencepiece
 
 from slic_jax.errors import InputError, require
+from slic_jax.paths import AnyPath
 
 PAD_ID, EOS_ID, UNKNOWN_ID = 0, 1, 2
 SENTINELS = 100
@@ -23,7 +23,7 @@ class Vocabulary:
     proto: bytes = dataclasses.field(repr=False)
 
     @classmethod
-    def read(cls, path: Path) -> "Vocabulary":
+    def read(cls, path: AnyPath) -> "Vocabulary":
         """Reads a SentencePiece model that numbers its special tokens as T5's does."""
         try:
             vocabulary = cls(path.read_bytes())

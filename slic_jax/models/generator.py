@@ -2,26 +2,31 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from slic_jax.data.batching import INPUTS, TARGETS
+from slic_jax.data.records import stable_hash
 from slic_jax.data.vocabulary import EOS_ID
 from slic_jax.decoding.beam_search import beam_search
 from slic_jax.decoding.interface import Alphabet, Decoding
 from slic_jax.decoding.sampling import sample
 from slic_jax.metrics import Mean, Metrics
 from slic_jax.models.base import Batch, Model
-from slic_jax.t5.network import Params
+from slic_jax.t5.network import MAX_LOGITS, Params
 
 #: The feature that names a row's random stream: two 32-bit words.
 STREAM = "stream"
 
-#: The most logits that a device holds at once: 256 MiB, or about 2,000 of T5's positions.
-MAX_LOGITS = 2**26
+
+def random_stream(seed: int, name: str) -> np.ndarray:
+    """The `STREAM` of the row with that id."""
+    return np.array(divmod(stable_hash("sample", seed, name), 2**32), np.uint32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,15 +88,19 @@ def _target_log_probs(
         is_wanted = jnp.arange(vocab_size) == wanted[..., None]
         return jnp.sum(logits, axis=-1, where=is_wanted) - jax.nn.logsumexp(logits, axis=-1)
 
-    prompts = len(targets)
+    prompts, positions = len(targets), targets[0].size
     devices = max(jax.sharding.get_abstract_mesh().size, 1)
-    at_once = max(1, MAX_LOGITS * devices // (prompts * vocab_size))
-    if targets[0].size <= at_once:
+    pieces = math.ceil(positions / max(1, MAX_LOGITS * devices // (prompts * vocab_size)))
+    if pieces == 1:
         return log_probs((hidden, targets))
-    # The pieces are cut across prompts, whose axis is sharded, and recomputed for the gradient.
-    positions = (
-        hidden.reshape(prompts, -1, hidden.shape[-1]).swapaxes(0, 1),
-        targets.reshape(prompts, -1).T,
-    )
-    pieces: Array = jax.lax.map(jax.checkpoint(log_probs), positions, batch_size=at_once)
-    return pieces.T.reshape(targets.shape)
+
+    def cut(array: Array) -> Array:
+        """Across prompts, whose axis is sharded."""
+        rows = array.reshape(prompts, positions, *array.shape[3:])
+        padding = [(0, 0), (0, -positions % pieces), *[(0, 0)] * (rows.ndim - 2)]
+        return jnp.pad(rows, padding).reshape(prompts, pieces, -1, *rows.shape[2:]).swapaxes(0, 1)
+
+    # Under the map's own `batch_size`, bfloat16 would take a gradient of the output layer for
+    # each position.
+    parts: Array = jax.lax.map(jax.checkpoint(log_probs), (cut(hidden), cut(targets)))
+    return parts.swapaxes(0, 1).reshape(prompts, -1)[:, :positions].reshape(targets.shape)

@@ -4,21 +4,22 @@ import collections
 import dataclasses
 import functools
 import operator
+import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from slic_jax import preemption
 from slic_jax.data.batching import INPUTS, TARGETS, Examples, stack_padded
 from slic_jax.data.features import MAX_TOKENS, Budget, Featurizer
-from slic_jax.data.records import Candidates, Match, Prompt, stable_hash
+from slic_jax.data.records import Candidates, Match, Prompt
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
 from slic_jax.models.base import Model
 from slic_jax.models.checkpoint import Checkpoint
-from slic_jax.models.generator import STREAM, GeneratorModel
+from slic_jax.models.generator import STREAM, GeneratorModel, random_stream
 from slic_jax.models.ranker import RankingModel
 from slic_jax.partitioning import Partitioner
 from slic_jax.t5.config import DType
@@ -39,10 +40,11 @@ def map_examples(
     """Each example's row of `method(params, batch, *settings)`, for a method of a `Model`."""
     model, name = method.__self__, method.__name__  # type: ignore[attr-defined]
     results: list[Any] = [None] * len(examples)
-    with jax.set_mesh(partitioner.mesh):
+    with partitioner.in_force():
         for indices, batch in examples.inference_batches(partitioner.batch_shards, width):
+            preemption.stop_if_asked()
             placed = partitioner.shard_batch(batch)
-            outputs = jax.device_get(_call(model, name, settings, params, placed))
+            outputs = jax.device_get(call_method(model, name, settings, params, placed))
             for row, index in enumerate(indices):
                 results[index] = jax.tree.map(operator.itemgetter(row), outputs)
     return results
@@ -50,8 +52,12 @@ def map_examples(
 
 # Models are compared by value, so all weights of one architecture share each compilation.
 @functools.partial(jax.jit, static_argnames=("model", "name", "settings"))
-def _call(model: Model, name: str, settings: tuple[object, ...], params: Params, batch: Any) -> Any:
-    return getattr(model, name)(params, batch, *settings)
+def call_method(
+    model: Model, name: str, settings: tuple[object, ...], params: Params, batch: Any
+) -> Any:
+    """A model's method, compiled, with its outputs whole on every host."""
+    outputs = getattr(model, name)(params, batch, *settings)
+    return jax.lax.with_sharding_constraint(outputs, jax.sharding.PartitionSpec())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +79,7 @@ class Generator:
     @classmethod
     def of(cls, checkpoint: Checkpoint, partitioner: Partitioner) -> "Generator":
         """Reads the checkpoint's weights."""
-        model = GeneratorModel(checkpoint.network, checkpoint.vocabulary)
+        model = GeneratorModel(checkpoint.network_on(partitioner), checkpoint.vocabulary)
         limit = checkpoint.budget.prompt if checkpoint.budget else None
         return cls(model, checkpoint.read_params(partitioner), partitioner, limit)
 
@@ -146,7 +152,7 @@ class Generator:
         rows = [
             {
                 INPUTS: featurizer.prompt(one.prompt),
-                STREAM: np.array(divmod(stable_hash("sample", seed, one.id), 2**32), np.uint32),
+                STREAM: random_stream(seed, one.id),
             }
             for one in prompts
         ]
@@ -196,7 +202,7 @@ class Ranker:
     @classmethod
     def of(cls, checkpoint: Checkpoint, partitioner: Partitioner) -> "Ranker":
         """Reads the checkpoint's weights."""
-        model = RankingModel(checkpoint.network, checkpoint.vocabulary)
+        model = RankingModel(checkpoint.network_on(partitioner), checkpoint.vocabulary)
         featurizer = Featurizer(checkpoint.vocabulary, checkpoint.budget or Budget())
         return cls(model, checkpoint.read_params(partitioner), partitioner, featurizer)
 
@@ -208,9 +214,13 @@ class Ranker:
 
 
 def load(
-    model: str | Path, dtype: DType = "float32", *, max_prompt_tokens: int | None = None
+    model: str | os.PathLike[str],
+    dtype: DType = "float32",
+    *,
+    max_prompt_tokens: int | None = None,
+    partitioner: Partitioner | None = None,
 ) -> Generator:
-    """Loads a hub model, a Hugging Face folder, a run's final model or one stage's.
+    """Loads a hub model, a Hugging Face folder, a t5x checkpoint, or a run's or stage's model.
 
     A trained model shortens long prompts as its training did, unless `max_prompt_tokens` is given.
     """
@@ -218,14 +228,19 @@ def load(
     require(checkpoint.role != "ranker", f"{model} is a ranker, which writes no summaries.")
     if max_prompt_tokens is not None:
         checkpoint = dataclasses.replace(checkpoint, budget=Budget(prompt=max_prompt_tokens))
-    return Generator.of(checkpoint, Partitioner())
+    return Generator.of(checkpoint, partitioner or Partitioner())
 
 
-def load_ranker(model: str | Path, dtype: DType = "float32") -> Ranker:
-    """Loads a run's ranker, its stage's folder, or a Hugging Face model trained on its template."""
+def load_ranker(
+    model: str | os.PathLike[str],
+    dtype: DType = "float32",
+    *,
+    partitioner: Partitioner | None = None,
+) -> Ranker:
+    """Loads a run's ranker, its stage's folder, or any other model trained on its template."""
     checkpoint = Checkpoint.open(model, "ranker").computed_in(dtype)
     require(checkpoint.role != "generator", f"{model} is a generator, not a ranker.")
-    return Ranker.of(checkpoint, Partitioner())
+    return Ranker.of(checkpoint, partitioner or Partitioner())
 
 
 def _require_texts(**arguments: Sequence[str]) -> None:

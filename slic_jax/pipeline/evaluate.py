@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+from slic_jax import hosts
 from slic_jax.data.features import Budget
 from slic_jax.data.records import Candidates, Comparison, Post
 from slic_jax.decoding.interface import Decoding
@@ -18,8 +19,8 @@ from slic_jax.evaluation.summaries import (
 from slic_jax.files import Row
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.models.inference import Generator, Ranker
-from slic_jax.partitioning import Partitioner
 from slic_jax.pipeline.prepare import Selection
+from slic_jax.pipeline.recipe import Partitioners
 from slic_jax.pipeline.train import open_model
 from slic_jax.ranking.judges import Judge
 from slic_jax.runs.directory import Folder, write_versioned
@@ -37,10 +38,12 @@ def decode_posts(
     budget: Budget,
     decoding: Decoding,
     seed: int,
-    partitioner: Partitioner,
+    partitioners: Partitioners,
 ) -> Row:
     """Summarises each post."""
-    model = Generator.of(dataclasses.replace(open_model(generator), budget=budget), partitioner)
+    model = Generator.of(
+        dataclasses.replace(open_model(generator), budget=budget), partitioners["generator"]
+    )
     records = posts.read(Post)
     decode = functools.partial(model.decode, decoding=decoding, seed=seed)
     write_shards(folder.path, "decodes", records, decode)
@@ -53,10 +56,10 @@ def score_decodes(
     decodes: Folder,
     ranker: Folder,
     judge: Judge | None,
-    partitioner: Partitioner,
+    partitioners: Partitioners,
 ) -> Row:
     """Measures each summary against its reference."""
-    judges: dict[str, Judge] = {"ranker": Ranker.of(open_model(ranker), partitioner)}
+    judges: dict[str, Judge] = {"ranker": Ranker.of(open_model(ranker), partitioners["ranker"])}
     if judge is not None:
         judges["judge"] = judge
 
@@ -69,11 +72,11 @@ def score_decodes(
 
 
 def score_ranker(
-    folder: Folder, *, ranker: Folder, comparisons: Selection, partitioner: Partitioner
+    folder: Folder, *, ranker: Folder, comparisons: Selection, partitioners: Partitioners
 ) -> Row:
     """Measures the ranker on validation comparisons."""
     del folder
-    judge = Ranker.of(open_model(ranker), partitioner)
+    judge = Ranker.of(open_model(ranker), partitioners["ranker"])
     return ranker_results(judge, comparisons.read(Comparison))
 
 
@@ -99,5 +102,5 @@ def write_results(
             for index, one in enumerate(first[:_EXAMPLES])
         ],
     }
-    write_versioned(folder.path / RESULTS_FILE, results)
+    hosts.on_leader(lambda: write_versioned(folder.path / RESULTS_FILE, results))
     return {}

@@ -1,9 +1,9 @@
 """The first stage: reads the seqio tasks' text once, so that no later stage needs TensorFlow."""
 
 import dataclasses
-from pathlib import Path
 from typing import TypeVar
 
+from slic_jax import hosts
 from slic_jax.data import layouts, splits
 from slic_jax.data.records import (
     COMPARISON_SPLITS,
@@ -17,6 +17,7 @@ from slic_jax.data.records import (
 from slic_jax.data.sources import KINDS, Sources
 from slic_jax.errors import require
 from slic_jax.files import Row, read_records, write_records
+from slic_jax.paths import AnyPath
 from slic_jax.progress import describe, logger
 from slic_jax.runs.directory import Folder, RunDirectory
 from slic_jax.runs.fingerprint import fingerprint
@@ -49,7 +50,7 @@ class Selection:
     Stages depend on these, not on the whole folder, so that new comparisons do not redo the SFT.
     """
 
-    file: Path
+    file: AnyPath
     count: int | None = None
 
     @classmethod
@@ -75,6 +76,10 @@ class _Data:
 
 def prepare(folder: Folder, *, data: _Data, **_resources: object) -> Row:
     """Writes each split's records, without those that would leak a held-out post."""
+    return hosts.on_leader(lambda: _prepare(folder, data))
+
+
+def _prepare(folder: Folder, data: _Data) -> Row:
     all_posts, all_comparisons = data.corpus or _read(data.sources)
     posts, comparisons = splits.remove_overlap(all_posts, all_comparisons)
     require(

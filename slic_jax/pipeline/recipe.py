@@ -1,20 +1,25 @@
 """All the settings of a SLiC-HF run."""
 
 import dataclasses
+import math
 
 from slic_jax.data.features import Budget
 from slic_jax.data.sources import Sources
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
 from slic_jax.models.calibration import SlicObjective
-from slic_jax.models.checkpoint import InitialModel
-from slic_jax.partitioning import Partitioner
+from slic_jax.models.checkpoint import InitialModel, Role
+from slic_jax.partitioning import MeshShape, Partitioner
 from slic_jax.ranking.judges import Judge
 from slic_jax.settings import Count, Seed, Settings, Text
+from slic_jax.t5.config import T5Config
+from slic_jax.t5.network import T5
 from slic_jax.training.settings import Training
 
 #: A run's stages, in the order in which they run.
 STAGES = ("prepare", "sft", "ranker", "candidates", "pairs", "calibrate", "evaluate")
+
+Partitioners = dict[Role, Partitioner]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,7 +57,8 @@ class Recipe(Settings):
     accuracy_comparisons: Count | None = None
     judge: Judge | None = None
     evaluate_untuned: bool = False
-    partitioner: Partitioner = Partitioner()
+    generator_partitioner: Partitioner = Partitioner()
+    ranker_partitioner: Partitioner = Partitioner()
     seed: Seed = 0
 
     def __post_init__(self) -> None:
@@ -71,3 +77,19 @@ class Recipe(Settings):
             f"fit the {self.budget.summary} of Budget.summary.",
         )
         require(self.decoding.num_samples == 1, "Evaluation takes one summary of each post.")
+
+    @property
+    def partitioners(self) -> Partitioners:
+        """How each of the two models is laid out."""
+        return {"generator": self.generator_partitioner, "ranker": self.ranker_partitioner}
+
+    def batch_size(self, role: Role) -> int:
+        """The largest number that divides each batch on which a model trains."""
+        if role == "ranker":
+            return self.ranker_training.batch_size
+        return math.gcd(self.sft_training.batch_size, self.calibration_training.batch_size)
+
+    def mesh_shape(self, role: Role, config: T5Config, devices: int) -> MeshShape:
+        """A model's mesh on so many devices, if it divides the model and each of its batches."""
+        sizes = T5(config).axis_sizes() | {"batch": self.batch_size(role)}
+        return self.partitioners[role].shape(devices, sizes, scope=f"{role}/")

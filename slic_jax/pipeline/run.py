@@ -5,25 +5,29 @@ prepare ─┬─► sft ──► candidates ──► pairs ──► calibrat
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import jax
 import numpy as np
 
+from slic_jax import hosts
 from slic_jax.data.features import ranker_labels
 from slic_jax.data.records import Match
 from slic_jax.data.sources import KINDS
 from slic_jax.data.synthetic import rule_judge
-from slic_jax.errors import require, suggestion
+from slic_jax.errors import InputError, require, suggestion
 from slic_jax.files import Row, write_text
-from slic_jax.models.checkpoint import Checkpoint
+from slic_jax.models.checkpoint import Checkpoint, Role
+from slic_jax.paths import AnyPath, resolved, to_path
 from slic_jax.pipeline import evaluate, sample_rank, train
 from slic_jax.pipeline.prepare import Selection, run_prepare
 from slic_jax.pipeline.recipe import STAGES, Recipe
 from slic_jax.progress import logger
 from slic_jax.ranking.judges import ask
+from slic_jax.runs.claim import claim
 from slic_jax.runs.directory import Folder, RunDirectory, read_versioned, recorded_stages
 from slic_jax.runs.fingerprint import fingerprint
+from slic_jax.t5.config import T5Config
+from slic_jax.t5.network import T5
 from slic_jax.training.settings import Training
 
 
@@ -35,15 +39,19 @@ def run(recipe: Recipe, *, until: str = STAGES[-1], config: str = "") -> Row | N
     """
     require(until in STAGES, f"There is no stage {until!r}.{suggestion(until, STAGES)}")
     _try_plug_ins(recipe)
-    directory = RunDirectory(recipe.model_dir, config, partitioner=recipe.partitioner)
-    folders = {}
-    for name, folder in _stages(recipe, directory):
-        folders[name] = folder
-        if name == until:
-            break
+    directory = RunDirectory(recipe.model_dir, config, partitioners=recipe.partitioners)
+    with claim(directory.root):
+        folders = {}
+        for name, folder in _stages(recipe, directory):
+            folders[name] = folder
+            if name == until:
+                break
+        return hosts.on_leader(lambda: _conclude(directory, folders))
 
+
+def _conclude(directory: RunDirectory, folders: dict[str, Folder]) -> Row | None:
     results = directory.root / evaluate.RESULTS_FILE
-    if until != "evaluate":
+    if "evaluate" not in folders:
         # The index must go on naming the models behind any results, and any that follow from these.
         if not results.exists() and not folders.items() <= recorded_stages(directory.root).items():
             directory.record(folders)
@@ -164,16 +172,28 @@ def _try_plug_ins(recipe: Recipe) -> None:
         ask(recipe.judge, [Match("A post.", "One summary.", "Another.")])
 
 
-def _initial_models(recipe: Recipe, root: Path) -> tuple[Checkpoint, Checkpoint]:
+def _initial_models(recipe: Recipe, root: AnyPath) -> tuple[Checkpoint, Checkpoint]:
     """Both models, checked before any training, so that the second cannot fail an hour in."""
     for name in (recipe.generator.checkpoint, recipe.ranker.checkpoint):
         require(
-            name is None or Path(name).expanduser().resolve() != root,
+            name is None or resolved(to_path(name)) != root,
             f"A run cannot start from {name}, its own directory. Name a stage's folder in it.",
         )
     generator = recipe.generator.open("generator", recipe.seed)
     ranker = recipe.ranker.open("ranker", recipe.seed)
     ranker_labels(ranker.vocabulary)
-    for checkpoint in (generator, ranker):
-        checkpoint.layout(recipe.partitioner)
+    for role, checkpoint in zip(recipe.partitioners, (generator, ranker), strict=True):
+        _check_mesh(recipe, role, checkpoint.config)
     return generator, ranker
+
+
+def _check_mesh(recipe: Recipe, role: Role, config: T5Config) -> None:
+    """A mesh must divide the model. If it does not divide the batch, that only wastes work."""
+    try:
+        recipe.mesh_shape(role, config, jax.device_count())
+    except InputError as error:
+        try:
+            recipe.partitioners[role].shape(jax.device_count(), T5(config).axis_sizes())
+        except InputError:
+            raise error from None
+        logger.info("padding: %s", error)

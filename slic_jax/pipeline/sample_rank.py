@@ -6,8 +6,8 @@ from slic_jax.data.records import Candidates, Post, RankedCandidates
 from slic_jax.decoding.interface import Decoding
 from slic_jax.files import Row
 from slic_jax.models.inference import Generator, Ranker
-from slic_jax.partitioning import Partitioner
 from slic_jax.pipeline.prepare import Selection
+from slic_jax.pipeline.recipe import Partitioners
 from slic_jax.pipeline.train import open_model
 from slic_jax.progress import describe, logger
 from slic_jax.ranking.tournament import tournament
@@ -22,10 +22,10 @@ def sample_candidates(
     posts: Selection,
     sampling: Decoding,
     seed: int,
-    partitioner: Partitioner,
+    partitioners: Partitioners,
 ) -> Row:
     """Draws m candidates for each of the training prompts."""
-    model = Generator.of(open_model(generator), partitioner)
+    model = Generator.of(open_model(generator), partitioners["generator"])
     decode = functools.partial(model.decode, decoding=sampling, seed=seed)
     write_shards(folder.path, "candidates", posts.read(Post), decode)
 
@@ -41,10 +41,10 @@ def sample_candidates(
 
 
 def rank_candidates(
-    folder: Folder, *, candidates: Folder, ranker: Folder, seed: int, partitioner: Partitioner
+    folder: Folder, *, candidates: Folder, ranker: Folder, seed: int, partitioners: Partitioners
 ) -> Row:
     """Plays each prompt's tournament before the ranker."""
-    judge = Ranker.of(open_model(ranker), partitioner)
+    judge = Ranker.of(open_model(ranker), partitioners["ranker"])
     records = read_shards(candidates.path, "candidates", Candidates)
     write_shards(folder.path, "pairs", records, lambda shard: tournament(shard, judge, seed))
 

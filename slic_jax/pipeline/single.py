@@ -1,17 +1,20 @@
 """One model over one file. Every row is checked before the model is loaded."""
 
+import collections
 import dataclasses
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
+from slic_jax import hosts
 from slic_jax.data import layouts
 from slic_jax.data.records import Candidates, Prompt
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
 from slic_jax.files import Row, read_jsonl, write_records
 from slic_jax.models.inference import Generator, Ranker
+from slic_jax.paths import AnyPath, resolved
 from slic_jax.progress import logger, track
 from slic_jax.ranking.tournament import tournament
 from slic_jax.runs.shards import SHARD_SIZE
@@ -20,7 +23,7 @@ T = TypeVar("T")
 
 
 def decode_file(
-    load: Callable[[], Generator], source: Path, output: Path, decoding: Decoding, seed: int
+    load: Callable[[], Generator], source: AnyPath, output: AnyPath, decoding: Decoding, seed: int
 ) -> None:
     """Writes each prompt's decodes, as `rank_file` and `score_file` read them."""
     prompts = _read(source, output, _prompt_or_post)
@@ -29,7 +32,7 @@ def decode_file(
     _report_cuts(generator.counts)
 
 
-def score_file(load: Callable[[], Generator], source: Path, output: Path) -> None:
+def score_file(load: Callable[[], Generator], source: AnyPath, output: AnyPath) -> None:
     """Writes each row with the log-likelihood of every summary that it has."""
     records = _read(source, output, _any_record)
     generator = load()
@@ -51,7 +54,7 @@ def score_file(load: Callable[[], Generator], source: Path, output: Path) -> Non
     _report_cuts(generator.counts)
 
 
-def rank_file(load: Callable[[], Ranker], source: Path, output: Path, seed: int) -> None:
+def rank_file(load: Callable[[], Ranker], source: AnyPath, output: AnyPath, seed: int) -> None:
     """Writes each row of candidates with its tournament's pairs and best decode."""
     records = _read(source, output, layouts.parse_candidates)
     ranker = load()
@@ -59,19 +62,27 @@ def rank_file(load: Callable[[], Ranker], source: Path, output: Path, seed: int)
     _report_cuts(ranker.featurizer.counts)
 
 
-def _read(source: Path, output: Path, parse: Callable[[Row], T]) -> list[T]:
+def _read(source: AnyPath, output: AnyPath, parse: Callable[[Row], T]) -> list[T]:
     records = list(read_jsonl(source, parse))
     require(records, f"{source} has no rows.")
     if output.exists():
         require(output.is_file(), f"The output {output} is not a regular file.")
-        require(not output.samefile(source), f"The output {output} is also the input.")
+        same = os.path.realpath(output) == os.path.realpath(source)
+        require(not same, f"The output {output} is also the input.")
     return records
 
 
-def _write(output: Path, records: list[T], work: Callable[[Sequence[T]], Iterable[Any]]) -> None:
+def _write(output: AnyPath, records: list[T], work: Callable[[Sequence[T]], Iterable[Any]]) -> None:
     starts = track(range(0, len(records), SHARD_SIZE), output.name)
     shards = (work(records[start : start + SHARD_SIZE]) for start in starts)
-    write_records(output.resolve(), itertools.chain.from_iterable(shards))
+    rows = itertools.chain.from_iterable(shards)
+    if hosts.is_leader():
+        probe = output.parent / f".{output.name}.probe"
+        write_records(probe, [])  # A bucket would refuse the output only once it is complete.
+        probe.unlink()
+        write_records(resolved(output), rows)
+    else:
+        collections.deque(rows, maxlen=0)  # The other hosts only lend their devices.
     logger.info("Wrote %d rows to %s", len(records), output)
 
 

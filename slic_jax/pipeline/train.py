@@ -19,6 +19,7 @@ from slic_jax.models.inference import Generator, Ranker, map_examples
 from slic_jax.models.ranker import RankingModel
 from slic_jax.partitioning import Partitioner
 from slic_jax.pipeline.prepare import Selection
+from slic_jax.pipeline.recipe import Partitioners
 from slic_jax.progress import describe, logger
 from slic_jax.runs.directory import Folder
 from slic_jax.runs.shards import read_shards
@@ -48,10 +49,11 @@ def open_model(source: Checkpoint | Folder) -> Checkpoint:
     return Checkpoint.open(source.path) if isinstance(source, Folder) else source
 
 
-def sft(folder: Folder, *, fit: Fit, posts: Selection, partitioner: Partitioner) -> Row:
+def sft(folder: Folder, *, fit: Fit, posts: Selection, partitioners: Partitioners) -> Row:
     """Fine-tunes on the references, and keeps the lowest validation perplexity."""
+    partitioner = partitioners["generator"]
     job = _Job(folder, fit, partitioner)
-    model = GeneratorModel(job.initial.network, job.initial.vocabulary)
+    model = GeneratorModel(job.network, job.initial.vocabulary)
     held_out = job.new_featurizer().sft(fit.held_out.read(Post))
     tokens = sum(len(row[TARGETS]) for row in held_out.rows)
 
@@ -64,11 +66,12 @@ def sft(folder: Folder, *, fit: Fit, posts: Selection, partitioner: Partitioner)
 
 
 def train_ranker(
-    folder: Folder, *, fit: Fit, comparisons: Selection, partitioner: Partitioner
+    folder: Folder, *, fit: Fit, comparisons: Selection, partitioners: Partitioners
 ) -> Row:
     """Trains on the comparisons in both orders, and keeps the best validation accuracy."""
+    partitioner = partitioners["ranker"]
     job = _Job(folder, fit, partitioner)
-    model = RankingModel(job.initial.network, job.initial.vocabulary)
+    model = RankingModel(job.network, job.initial.vocabulary)
     held_out = fit.held_out.read(Comparison)
 
     def measure(params: Params) -> dict[str, float]:
@@ -87,18 +90,19 @@ def calibrate(
     objective: SlicObjective,
     ranker: Folder,
     decoding: Decoding,
-    partitioner: Partitioner,
+    partitioners: Partitioners,
 ) -> Row:
     """Calibrates likelihoods to the pairs, and keeps the best validation ranker win rate."""
+    partitioner = partitioners["generator"]
     job = _Job(folder, fit, partitioner)
-    decoder = GeneratorModel(job.initial.network, job.initial.vocabulary)
+    decoder = GeneratorModel(job.network, job.initial.vocabulary)
     held_out = fit.held_out.read(Post)
 
     def measure(params: Params) -> dict[str, float]:
         generator = Generator(decoder, params, partitioner, fit.budget.prompt)
         summaries = [one.candidates[0] for one in generator.decode(held_out, decoding, fit.seed)]
         # Read anew each time, so that a large ranker holds no memory during the steps.
-        judge = Ranker.of(open_model(ranker), partitioner)
+        judge = Ranker.of(open_model(ranker), partitioners["ranker"])
         return {
             "ranker_win_rate": float(wins_over_references(judge, held_out, summaries).mean()),
             "words": float(np.mean([len(summary.split()) for summary in summaries])),
@@ -115,6 +119,7 @@ class _Job:
     def __init__(self, folder: Folder, fit: Fit, partitioner: Partitioner) -> None:
         self._folder, self._fit, self._partitioner = folder, fit, partitioner
         self.initial = open_model(fit.initial)
+        self.network = self.initial.network_on(partitioner)
         #: For the training examples, whose counts are reported.
         self.featurizer = self.new_featurizer()
 

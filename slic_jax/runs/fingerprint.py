@@ -9,8 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from etils import epath
+
 from slic_jax.errors import InputError
-from slic_jax.files import digest
+from slic_jax.paths import digest
 
 _PACKAGE = __name__.partition(".")[0]
 
@@ -32,9 +34,7 @@ def describe(value: object, *, ignoring: tuple[str, ...] = ("incidental",)) -> A
             return value
         case bytes():
             return hashlib.sha256(value).hexdigest()
-        case Path() if value.is_dir():
-            return inner({child.name: child for child in value.iterdir()})
-        case Path():
+        case Path() | epath.Path():
             return digest(value)
         case list() | tuple():
             return [inner(item) for item in value]

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Literal
 
+from slic_jax.errors import require
 from slic_jax.settings import Count, Positive, Rate, Settings
 
 #: float16 is absent on purpose: T5's feed-forward activations overflow it.
@@ -40,3 +41,11 @@ class T5Config(Settings):
     norm_epsilon: Positive = 1e-6
     dropout_rate: Rate = 0.0
     dtype: DType = "float32"
+
+    def require_same_shape(self, read_back: "T5Config", where: str) -> None:
+        """Refuses to store this architecture where it would be read back as another."""
+        ours = dataclasses.replace(self, dtype=read_back.dtype, dropout_rate=read_back.dropout_rate)
+        for name, value in dataclasses.asdict(ours).items():
+            require(
+                getattr(read_back, name) == value, f"{where} cannot say that {name} is {value}."
+            )

@@ -89,7 +89,9 @@ class Embed(Layer):
         self.embedding = self.weight("embedding", nn.initializers.normal(1.0), **axes)
 
     def __call__(self, tokens: Array) -> Hidden:
-        return self.dropout(constrain(self.embedding[tokens], "embed"))
+        # With `embed` still cut up, XLA would have every device look up the whole batch.
+        table = cast("Array", nn.with_logical_constraint(self.embedding, ("vocab", None)))
+        return self.dropout(constrain(table[tokens], "embed"))
 
 
 class LayerNorm(Layer):
@@ -204,4 +206,4 @@ class RelativePositionBias(Layer):
         reach = np.log2(np.maximum(distance, exact) / exact)
         far = exact + reach * (count - exact) / np.log2(self.config.relative_max_distance / exact)
         bucket = np.where(distance < exact, distance, np.minimum(far.astype(int), count - 1))
-        return np.where(offsets > 0, bucket if self.causal else count + bucket, bucket)
+        return np.asarray(bucket if self.causal else bucket + count * (offsets > 0))

@@ -10,14 +10,22 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+from flax import traverse_util
 from jaxtyping import Array, Float, Int
 
+from slic_jax.partitioning import Partitioner, axis_sizes
+from slic_jax.t5.config import T5Config
 from slic_jax.t5.layers import Embed, KeyValues, Layer, mask_to_bias
 from slic_jax.t5.products import product
 from slic_jax.t5.stacks import Cache, Candidates, Context, Decoder, Encoder
 
 #: Nested dictionaries of arrays, or of their shapes or axes.
 Params: TypeAlias = Any
+
+#: The most logits that a device holds at once: 256 MiB, or about 2,000 of T5's positions.
+MAX_LOGITS = 2**26
+
+_SHALLOW_LAYERS = 12
 
 
 class T5(Layer):
@@ -30,6 +38,14 @@ class T5(Layer):
 
     scan_layers: bool = False
     remat: bool = False
+
+    @classmethod
+    def compiled_for(cls, config: T5Config, partitioner: Partitioner) -> "T5":
+        """The network, scanned and rematerialised as the partitioner says, or else if deep."""
+        deep = max(config.num_encoder_layers, config.num_decoder_layers) > _SHALLOW_LAYERS
+        choices = (partitioner.scan_layers, partitioner.remat)
+        scan_layers, remat = (deep if choice is None else choice for choice in choices)
+        return cls(config, scan_layers, remat)
 
     def setup(self) -> None:
         self.token_embedder = Embed(self.config)
@@ -92,12 +108,24 @@ class T5(Layer):
     @nn.nowrap
     def param_shapes(self) -> Params:
         """The parameters' shapes, at no cost in memory."""
-        return nn.unbox(_labelled_shapes(self))
+        # `nn.unbox` would try to shard them, if a mesh is in force.
+        boxed = _labelled_shapes(self)
+        return jax.tree.map(lambda box: box.value, boxed, is_leaf=nn.meta.is_axis_metadata)
+
+    @nn.nowrap
+    def flat_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
+        """The parameters' shapes, by their `/`-joined paths."""
+        return dict(traverse_util.flatten_dict(self.param_shapes(), sep="/"))
 
     @nn.nowrap
     def param_axes(self) -> Params:
         """The parameters' logical axes."""
         return nn.get_partition_spec(_labelled_shapes(self))
+
+    @nn.nowrap
+    def axis_sizes(self) -> dict[str, int]:
+        """The size of each logical axis of the parameters."""
+        return axis_sizes(self.param_shapes(), self.param_axes())
 
 
 def _labelled_params(network: T5, key: Array) -> Params:

@@ -1,6 +1,8 @@
 """Between records and `tf.data`, and the text of any registered task."""
 
 import dataclasses
+import json
+import typing
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -19,16 +21,21 @@ _ROWS_AT_ONCE = 512
 
 
 def to_dataset(records: Sequence[Any], kind: type[Any]) -> tf.data.Dataset:
-    """Records whose fields are all text, as a data set."""
-    names = [field.name for field in dataclasses.fields(kind)]
-    return tf.data.Dataset.from_tensor_slices(
-        {name: tf.constant([getattr(one, name) for one in records], tf.string) for name in names}
-    )
+    """Records as a data set of text. A field that is not text becomes JSON."""
+
+    def column(field: dataclasses.Field[Any]) -> tf.Tensor:
+        values = [getattr(one, field.name) for one in records]
+        return tf.constant(values if field.type is str else [*map(json.dumps, values)], tf.string)
+
+    fields = dataclasses.fields(kind)
+    return tf.data.Dataset.from_tensor_slices({field.name: column(field) for field in fields})
 
 
 def to_records(dataset: tf.data.Dataset, kind: type[R]) -> Iterator[R]:
-    """The inverse of `to_dataset`."""
-    return (kind(**row) for row in _text_rows(dataset))
+    """The inverse of `to_dataset`, but that sequences come back as lists."""
+    as_json = [name for name, hint in typing.get_type_hints(kind).items() if hint is not str]
+    for row in _text_rows(dataset):
+        yield kind(**row | {name: json.loads(row[name]) for name in as_json})
 
 
 def read_task(name: str, split: Split, parse: Callable[[Row], R]) -> list[R]:

@@ -1,53 +1,74 @@
-"""Registers the three seqio tasks.
-
-Each task's source serves canonical records as text, and its features are made by the code that
-the package's own trainer uses. seqio would trim them from the right, which loses summary B and
-EOS, so they are fitted to `sequence_length` before it sees them.
-"""
+"""Registers the seqio tasks. Each one's source serves canonical records as text."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+import operator
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import seqio
 import tensorflow as tf
 
-from slic_jax.data import splits
-from slic_jax.data.batching import INPUTS, TARGETS
-from slic_jax.data.features import Budget, Featurizer
-from slic_jax.data.records import COMPARISON_SPLITS, POST_SPLITS, Comparison, Post, Split
+from slic_jax.data import layouts, splits
+from slic_jax.data.records import (
+    COMPARISON_SPLITS,
+    POST_SPLITS,
+    Comparison,
+    Post,
+    RankedCandidates,
+    Split,
+)
 from slic_jax.data.sources import CALIBRATION_TASK, RANKING_TASK, SFT_TASK, Sources
 from slic_jax.data.synthetic import Synthetic
 from slic_jax.data.vocabulary import Vocabulary
-from slic_jax.files import Row
-from slic_jax.t5.hugging_face import VOCABULARY_FILE, locate
-from slic_jax.tasks import tldr
+from slic_jax.errors import require
+from slic_jax.evaluation import rouge
+from slic_jax.files import Row, read_jsonl
+from slic_jax.paths import AnyPath, to_path
+from slic_jax.t5.hub import ENGLISH_VOCABULARY, read_vocabulary
+from slic_jax.tasks import features, tldr
+from slic_jax.tasks.features import Lengths
 from slic_jax.tasks.reading import to_dataset, to_records
 from slic_jax.tasks.vocabulary import SeqioVocabulary
 
-Lengths = Mapping[str, int]
+SAMPLE_RANK_TASK = "tldr_sample_rank"
 
 _TEXT_FEATURES = ("id", "inputs_pretokenized", "targets_pretokenized")
 
 
-def register(sources: Sources | None = None, vocabulary: str = "google-t5/t5-small") -> None:
+def register(
+    sources: Sources | None = None,
+    vocabulary: str | Vocabulary = ENGLISH_VOCABULARY,
+    pairs: str | None = None,
+) -> None:
     """Registers the tasks, in place of any earlier ones of the same names.
 
     Args:
         sources: The data behind them; the official release by default.
-        vocabulary: A hub model or folder with a `spiece.model`. All English T5s have the same.
+        vocabulary: A vocabulary, or a hub model or folder with a `spiece.model`.
+        pairs: A file that `slic rank` wrote, to be served as `tldr_sample_rank`.
     """
     data = _Data(sources or Sources())
     tokens = SeqioVocabulary(
-        lambda: Vocabulary.read(locate(vocabulary, weights=False) / VOCABULARY_FILE)
+        lambda: read_vocabulary(vocabulary) if isinstance(vocabulary, str) else vocabulary
     )
-    for task in (
-        _Task(SFT_TASK, Post, data.posts, _sft_features),
-        _Task(RANKING_TASK, Comparison, data.comparisons, _ranking_features),
-        _Task(CALIBRATION_TASK, Comparison, data.with_references, _calibration_features),
-    ):
+    tasks = [
+        _Task(SFT_TASK, Post, data.posts, features.sft, POST_SPLITS, metrics=(_rouge,)),
+        _Task(RANKING_TASK, Comparison, data.comparisons, features.ranking, metrics=(_accuracy,)),
+        _Task(
+            CALIBRATION_TASK,
+            Comparison,
+            data.with_references,
+            features.human_pair,
+            sequences=("chosen", "rejected"),
+            width=2,
+        ),
+    ]
+    seqio.TaskRegistry.remove(SAMPLE_RANK_TASK)
+    if pairs is not None:
+        tasks.append(_sample_rank_task(to_path(pairs)))
+    for task in tasks:
         task.register(tokens)
 
 
@@ -74,14 +95,14 @@ class _Data:
     @functools.cached_property
     def _posts(self) -> splits.Splits[Post]:
         if self.sources.posts:
-            return splits.read_posts(Path(self.sources.posts).expanduser())
+            return splits.read_posts(to_path(self.sources.posts))
         origin = self.sources.origin("posts")
         return origin.posts() if isinstance(origin, Synthetic) else self._release("posts")
 
     @functools.cached_property
     def _comparisons(self) -> splits.Splits[Comparison]:
         if self.sources.comparisons:
-            path = Path(self.sources.comparisons).expanduser()
+            path = to_path(self.sources.comparisons)
             # Held-out posts guide the split, but are not worth a download that nobody asked for.
             posts = {} if self.sources.origin("posts") is None else self._posts
             return splits.read_comparisons(path, posts)
@@ -101,17 +122,19 @@ class _Data:
 
 @dataclasses.dataclass(frozen=True)
 class _Task:
+    """`sequences` are token features beside the usual two. A task with pairs has a `width`."""
+
     name: str
     kind: type[Any]
     records: Callable[[Split], Sequence[Any]]
     featurize: Callable[[Any, Vocabulary, Lengths], list[Row]]
+    splits: tuple[Split, ...] = COMPARISON_SPLITS
+    sequences: tuple[str, ...] = ()
+    width: int | None = None
+    metrics: tuple[Callable[..., dict[str, float]], ...] = ()
 
     def register(self, vocabulary: SeqioVocabulary) -> None:
-        names = ["inputs", "targets"]
-        if self.name == CALIBRATION_TASK:
-            names += ["chosen", "rejected"]
-        signature = {name: tf.TensorSpec([None], tf.int32) for name in names}
-        signature |= {name: tf.TensorSpec([], tf.string) for name in _TEXT_FEATURES}
+        names = ["inputs", "targets", *self.sequences]
 
         def source(split: Split, shuffle_files: bool, seed: int | None = None) -> tf.data.Dataset:
             records = self.records(split)
@@ -119,9 +142,16 @@ class _Task:
             return dataset.shuffle(max(len(records), 1), seed) if shuffle_files else dataset
 
         def tokenize(dataset: tf.data.Dataset, sequence_length: Lengths | None) -> tf.data.Dataset:
+            lengths = sequence_length or {}
+            shapes: dict[str, Sequence[int | None]] = dict.fromkeys(names, (None,))
+            if self.width is not None:
+                shapes |= features.tournament_shapes(lengths, self.width)
+            signature = {name: tf.TensorSpec(shape, tf.int32) for name, shape in shapes.items()}
+            signature |= {name: tf.TensorSpec([], tf.string) for name in _TEXT_FEATURES}
+
             def rows() -> Iterator[Row]:
                 for record in to_records(dataset, self.kind):
-                    for row in self.featurize(record, vocabulary.wrapped(), sequence_length or {}):
+                    for row in self.featurize(record, vocabulary.wrapped(), lengths):
                         texts = record.id, record.prompt, record.reference
                         yield dict(zip(_TEXT_FEATURES, texts, strict=True)) | row
 
@@ -130,45 +160,27 @@ class _Task:
         seqio.TaskRegistry.remove(self.name)
         seqio.TaskRegistry.add(
             self.name,
-            source=seqio.FunctionDataSource(
-                source, POST_SPLITS if self.kind is Post else COMPARISON_SPLITS
-            ),
+            source=seqio.FunctionDataSource(source, self.splits),
             preprocessors=[tokenize],
             output_features={name: seqio.Feature(vocabulary) for name in names},
+            metric_fns=self.metrics,
         )
 
 
-def _featurizer(vocabulary: Vocabulary, lengths: Lengths) -> Featurizer:
-    summaries = [lengths[name] for name in ("targets", "chosen", "rejected") if name in lengths]
-    prompt, summary = lengths.get("inputs", Budget.prompt), min(summaries, default=Budget.summary)
-    return Featurizer(vocabulary, Budget(prompt=prompt, summary=summary))
+def _sample_rank_task(path: AnyPath) -> _Task:
+    records = list(read_jsonl(path, layouts.parse_ranked))
+    require(records, f"{path} has no rows.")
+    width = max(max(len(one.candidates), len(one.pairs) + 1, 2) for one in records)
+    featurize = functools.partial(features.tournament, width=width)
+    return _Task(
+        SAMPLE_RANK_TASK, RankedCandidates, lambda _: records, featurize, ("train",), width=width
+    )
 
 
-def _sft_features(post: Post, vocabulary: Vocabulary, lengths: Lengths) -> list[Row]:
-    featurizer = _featurizer(vocabulary, lengths)
-    return [
-        {"inputs": featurizer.prompt(post.prompt), "targets": featurizer.target(post.reference)}
-    ]
+def _rouge(targets: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
+    scores = list(map(rouge.rouge, targets, predictions))
+    return {kind: 100 * statistics.fmean(one[kind] for one in scores) for kind in rouge.KINDS}
 
 
-def _ranking_features(one: Comparison, vocabulary: Vocabulary, lengths: Lengths) -> list[Row]:
-    """Both orders. Of the inputs' length, each summary may take its usual budget or a quarter."""
-    total = lengths.get("inputs", Budget.prompt + 2 * Budget.summary)
-    summary = min(Budget.summary, total // 4)
-    featurizer = Featurizer(vocabulary, Budget(prompt=total - 2 * summary, summary=summary))
-    rows = featurizer.ranking([one]).rows
-    labels = [vocabulary.decode(row[TARGETS]) for row in rows]
-    return [
-        {"inputs": row[INPUTS], "targets": row[TARGETS], "targets_pretokenized": label}
-        for row, label in zip(rows, labels, strict=True)
-    ]
-
-
-def _calibration_features(one: Comparison, vocabulary: Vocabulary, lengths: Lengths) -> list[Row]:
-    """A human pair, with y_ref as `targets`."""
-    featurizer = _featurizer(vocabulary, lengths)
-    chosen, rejected = featurizer.target(one.chosen), featurizer.target(one.rejected)
-    if chosen.tolist() == rejected.tolist():
-        return []
-    inputs, targets = featurizer.prompt(one.prompt), featurizer.target(one.reference)
-    return [{"inputs": inputs, "targets": targets, "chosen": chosen, "rejected": rejected}]
+def _accuracy(targets: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
+    return {"accuracy": 100 * statistics.fmean(map(operator.eq, targets, predictions))}

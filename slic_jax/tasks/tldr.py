@@ -12,7 +12,8 @@ import tensorflow_datasets as tfds
 from slic_jax.data import layouts, sources
 from slic_jax.data.records import Comparison, Post, Split
 from slic_jax.errors import InputError, require
-from slic_jax.files import Row, cache_directory, read_jsonl
+from slic_jax.files import Row, read_jsonl
+from slic_jax.paths import AnyPath, cache_directory, to_path
 from slic_jax.runs.fingerprint import fingerprint
 
 RECORD_OF = {"posts": Post, "comparisons": Comparison}
@@ -31,7 +32,7 @@ class SummarizeFromFeedback(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version("1.0.0")
     BUILDER_CONFIGS = [tfds.core.BuilderConfig(name=kind) for kind in RECORD_OF]  # noqa: RUF012
 
-    def __init__(self, *, release_dir: Path | None = None, **kwargs: Any) -> None:
+    def __init__(self, *, release_dir: AnyPath | None = None, **kwargs: Any) -> None:
         self._release_dir = release_dir
         super().__init__(**kwargs)
 
@@ -75,7 +76,7 @@ def prepared_builder(kind: str, data_dir: str | None) -> SummarizeFromFeedback:
         builder = SummarizeFromFeedback(config=kind)
     else:
         # TFDS would go on serving whatever it first built, so each content gets its own place.
-        release = Path(data_dir).expanduser()
+        release = to_path(data_dir)
         place = cache_directory() / "tfds" / fingerprint(sources.release_files(release, kind))
         builder = SummarizeFromFeedback(config=kind, release_dir=release, data_dir=place)
 

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+import jax
 import orbax.checkpoint as ocp
 
+from slic_jax.paths import AnyPath
 from slic_jax.training.step import TrainState
 
 
@@ -23,22 +24,31 @@ class History:
     best_step: int | None = None
 
 
+class _Manager(ocp.CheckpointManager):
+    def reached_preemption(self, step: int) -> bool:
+        """JAX has one count of stopping points, which orbax would set to the step at each save."""
+        del step
+        return False
+
+
 class Checkpointer:
-    """Saves in the background, and restores onto the mesh of `layout`, whichever mesh saved.
+    """Saves, on one host in the background, and restores onto the mesh of `layout` from any other.
 
     A checkpoint that was never finished is ignored, and removed by the next writer.
     """
 
-    def __init__(self, folder: Path, layout: TrainState, *, read_only: bool = False) -> None:
+    def __init__(self, folder: AnyPath, layout: TrainState, *, read_only: bool = False) -> None:
         self._layout = layout
         self._best_step: int | None = None
-        self._manager = ocp.CheckpointManager(
+        self._manager = _Manager(
             folder,
             options=ocp.CheckpointManagerOptions(
                 read_only=read_only,
                 create=not read_only,
                 cleanup_tmp_directories=not read_only,
                 preservation_policy=None if read_only else self,
+                # A background save that fails on one of many hosts is raised only after 20 minutes.
+                enable_async_checkpointing=jax.process_count() == 1,
             ),
             # Weights barely compress, and trying takes cores from the training.
             item_handlers={
@@ -54,7 +64,7 @@ class Checkpointer:
 
     def save(self, step: int, state: TrainState, history: History) -> None:
         """Starts a save. The state may be donated as soon as this returns."""
-        self._manager.wait_until_finished()
+        self.wait()
         self._best_step = history.best_step
         items = ocp.args.Composite(
             state=ocp.args.PyTreeSave(state), history=ocp.args.JsonSave(dataclasses.asdict(history))
@@ -63,7 +73,7 @@ class Checkpointer:
 
     def restore(self, step: int) -> tuple[TrainState, History]:
         """The state after so many steps, and the history until then."""
-        self._manager.wait_until_finished()
+        self.wait()
         placement = ocp.checkpoint_utils.construct_restore_args(self._layout)
         items = ocp.args.Composite(
             state=ocp.args.PyTreeRestore(self._layout, restore_args=placement),
@@ -72,14 +82,23 @@ class Checkpointer:
         restored = self._manager.restore(step, args=items)
         return restored["state"], History(**restored["history"])
 
+    def history(self, step: int) -> History:
+        """The history alone."""
+        items = ocp.args.Composite(history=ocp.args.JsonRestore())
+        return History(**self._manager.restore(step, args=items)["history"])
+
+    def wait(self) -> None:
+        """Waits for any save, and raises what went wrong in it."""
+        self._manager.wait_until_finished()
+
     def raise_errors(self) -> None:
         """Raises what went wrong in a background save, without waiting for one that is running."""
         # orbax's `check_for_errors` misses it: another of its threads has taken the error by then.
         if not self._manager.is_saving_in_progress():
-            self._manager.wait_until_finished()
+            self.wait()
 
     def close(self) -> None:
-        """Waits for any save, and raises what went wrong in it."""
+        """Like `wait`, for the last time."""
         self._manager.close()
 
     def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> list[bool]:

@@ -2,30 +2,25 @@
 
 import contextlib
 import dataclasses
-import math
-import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-import jax
-import tensorboardX
-
+from slic_jax import preemption
 from slic_jax.data.batching import Examples
-from slic_jax.errors import DivergedError
-from slic_jax.metrics import Metrics, mean_values
+from slic_jax.errors import Preempted
 from slic_jax.models.base import Model
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.partitioning import Partitioner
-from slic_jax.progress import describe, logger, track
+from slic_jax.paths import AnyPath
+from slic_jax.progress import logger, track
 from slic_jax.t5.network import Params
 from slic_jax.training.checkpointer import Checkpointer, History
+from slic_jax.training.log import Log
 from slic_jax.training.settings import Training
 from slic_jax.training.step import TrainState, TrainStep
 
 CHECKPOINTS_FOLDER = "checkpoints"
 LOGS_FOLDER = "tensorboard"
-_SECONDS_BETWEEN_LINES = 60
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +39,7 @@ class Validation:
 
 
 def train(
-    folder: Path,
+    folder: AnyPath,
     *,
     model: Model,
     initial: Checkpoint,
@@ -53,7 +48,7 @@ def train(
     training: Training,
     seed: int,
     partitioner: Partitioner,
-    relatives: Sequence[Path] = (),
+    relatives: Sequence[AnyPath] = (),
 ) -> tuple[Params, History]:
     """Trains, from the folder's latest checkpoint if it has one, and returns the best parameters.
 
@@ -69,46 +64,76 @@ def train(
     with contextlib.closing(checkpointer):
         if not checkpointer.steps:
             _adopt(checkpointer, relatives, train_step.layout, total)
-        done = max(checkpointer.steps, default=0)
-        if done:
+        if done := max(checkpointer.steps, default=0):
             logger.info("  resuming from step %d of %d", done, total)
-            state, history = checkpointer.restore(done)
+            now = _Position(done, *checkpointer.restore(done))
         else:
             logger.info("  %d steps on %d examples", total, len(examples))
-            state, history = train_step.initial_state(initial.read_params(partitioner)), History()
+            now = _Position(
+                0, train_step.initial_state(initial.read_params(partitioner)), History()
+            )
 
-        with contextlib.closing(_Log(folder / LOGS_FOLDER, first_step=done + 1)) as log:
-            for step in track(range(done + 1, total + 1), "training", done=done):
-                indices = examples.indices_at(step - 1, batch_size=training.batch_size, seed=seed)
-                state, metrics = train_step(state, examples.micro_batches(indices, rows), step)
-                log.add_step(step, metrics)
-                checkpointer.raise_errors()
-                validates = _is_multiple(step, training.validate_every)
-                if validates or step == total or _is_multiple(step, training.checkpoint_every):
-                    log.catch_up()  # Nothing is saved until it is known to be finite.
-                    if validates:
-                        history = validation.extend(history, step, state.params)
-                        log.add_validation(history.validations[-1])
-                    checkpointer.save(step, state, history)
+        log = Log(folder / LOGS_FOLDER, first_step=done + 1)
+        with contextlib.closing(log), preemption.unsaved_work():
+            try:
+                if _is_multiple(done, training.validate_every):
+                    now.validate(validation, log)  # It may have been stopped in the middle of that.
+                for step in track(range(done + 1, total + 1), "training", done=done):
+                    preemption.stop_if_asked()
+                    batch = examples.indices_at(step - 1, batch_size=training.batch_size, seed=seed)
+                    micro_batches = examples.micro_batches(batch, rows)
+                    now.state, metrics = train_step(now.state, micro_batches, step)
+                    now.step = step
+                    log.add_step(step, metrics)
+                    checkpointer.raise_errors()
+                    if validates := _is_multiple(step, training.validate_every):
+                        now.validate(validation, log)
+                    if validates or step == total or _is_multiple(step, training.checkpoint_every):
+                        now.save(checkpointer, log)
+                # If this one is new, it stays out of the checkpoint: a longer training lacks it.
+                now.validate(validation, log)
+            except Preempted:
+                now.save(checkpointer, log)
+                logger.info("  stopping at step %d of %d", now.step, total)
+                raise
+            finally:
+                checkpointer.wait()
 
-            # This one stays out of the checkpoint: a longer training would not have made it.
-            if not _is_multiple(total, training.validate_every):
-                history = validation.extend(history, total, state.params)
-                log.add_validation(history.validations[-1])
-
+        history = now.history
         logger.info("  keeping step %d, the best by %s", history.best_step, validation.metric)
-        if history.best_step is not None and history.best_step != total:
-            del state  # Its memory is needed for the one restored.
-            state, _ = checkpointer.restore(history.best_step)
-    return state.params, history
+        if history.best_step is None or history.best_step == total:
+            return now.state.params, history
+        del now  # Its memory is needed for the one restored.
+        return checkpointer.restore(history.best_step)[0].params, history
+
+
+@dataclasses.dataclass
+class _Position:
+    """Where a training stands. No step is validated or saved twice, or unless it is finite."""
+
+    step: int
+    state: TrainState
+    history: History
+
+    def validate(self, validation: Validation, log: Log) -> None:
+        if self.step not in (0, *(one["step"] for one in self.history.validations)):
+            log.catch_up()
+            self.history = validation.extend(self.history, self.step, self.state.params)
+            log.add_validation(self.history.validations[-1])
+
+    def save(self, checkpointer: Checkpointer, log: Log) -> None:
+        if self.step not in (0, *checkpointer.steps):
+            log.catch_up()
+            checkpointer.save(self.step, self.state, self.history)
+            log.flush()
 
 
 def _is_multiple(step: int, period: int | None) -> bool:
     return period is not None and step % period == 0
 
 
-def _adopt(own: Checkpointer, relatives: Sequence[Path], layout: TrainState, total: int) -> None:
-    """Copies the checkpoints of the longest relative that stopped within `total` steps."""
+def _adopt(own: Checkpointer, relatives: Sequence[AnyPath], layout: TrainState, total: int) -> None:
+    """Copies the best and last checkpoints of the longest relative within `total` steps."""
     with contextlib.ExitStack() as stack:
         others = [
             stack.enter_context(
@@ -119,46 +144,6 @@ def _adopt(own: Checkpointer, relatives: Sequence[Path], layout: TrainState, tot
         ]
         if shorter := [other for other in others if other.steps and other.steps[-1] <= total]:
             longest = max(shorter, key=lambda other: other.steps[-1])
-            for step in longest.steps:
+            last = longest.steps[-1]
+            for step in sorted({longest.history(last).best_step or last, last}):
                 own.save(step, *longest.restore(step))
-
-
-class _Log:
-    """Checks and writes each step's metrics one step late, so that the devices never wait."""
-
-    def __init__(self, folder: Path, first_step: int) -> None:
-        self._writer = tensorboardX.SummaryWriter(str(folder), purge_step=first_step)
-        self._pending: tuple[int, Metrics] | None = None
-        self._last_line = time.monotonic()
-
-    def add_step(self, step: int, metrics: Metrics) -> None:
-        self.catch_up()
-        self._pending = step, metrics
-
-    def catch_up(self) -> None:
-        if self._pending is None:
-            return
-        (step, metrics), self._pending = self._pending, None
-        values = mean_values(jax.device_get(metrics))
-        self._write("train", step, values)
-        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            logger.info("  step %d: loss %.4g", step, values["loss"])
-            self._last_line = time.monotonic()
-
-    def add_validation(self, validation: dict[str, float]) -> None:
-        values = dict(validation)
-        step = int(values.pop("step"))
-        self._write("validation", step, values)
-        logger.info("  step %d, validation: %s", step, describe(values))
-
-    def close(self) -> None:
-        self._writer.close()
-
-    def _write(self, group: str, step: int, values: dict[str, float]) -> None:
-        for name, value in values.items():
-            if not math.isfinite(value):
-                raise DivergedError(
-                    f"Training stopped: {group}/{name} is {value} at step {step}. The checkpoints "
-                    "from before that step are kept. Try a lower learning rate."
-                )
-            self._writer.add_scalar(f"{group}/{name}", value, step)

@@ -17,7 +17,7 @@ from jaxtyping import Array
 from slic_jax.data.batching import Example
 from slic_jax.metrics import Mean, Metrics
 from slic_jax.models.base import Batch, Model
-from slic_jax.partitioning import Partitioner, shardings_of
+from slic_jax.partitioning import Partitioner, place, shardings_of
 from slic_jax.t5.network import Params
 
 
@@ -43,22 +43,22 @@ class TrainStep:
         self._partitioner = partitioner
         self._seed = seed
         #: The shape and sharding of each array of the state.
-        self.layout = TrainState(layout, _optimizer_layout(optimizer, layout, partitioner))
+        self.layout = TrainState(layout, optimizer_layout(optimizer, layout, partitioner))
 
         state, whole = shardings_of(self.layout), partitioner.replicated
-        self._accumulate = jax.jit(
+        #: The two compiled functions, which can also be lowered for shapes alone.
+        self.accumulate = jax.jit(
             functools.partial(_add_gradient, model),
             donate_argnames="gradient",
             out_shardings=(state.params, whole),
         )
-        self._update = jax.jit(
+        self.update = jax.jit(
             functools.partial(_apply_gradient, optimizer),
             donate_argnames=("state", "gradient"),
             out_shardings=(state, state.params, whole),
         )
-        self._gradient = jax.tree.map(
-            lambda like: jax.device_put(np.zeros(like.shape, like.dtype), like.sharding), layout
-        )
+        self._zeros = jax.jit(optax.tree.zeros_like, out_shardings=state.params)
+        self._gradient: Params | None = None
 
     def initial_state(self, params: Params) -> TrainState:
         """The state before the first step."""
@@ -70,16 +70,18 @@ class TrainStep:
     ) -> tuple[TrainState, Metrics]:
         """Consumes the state and returns the next, without waiting for the devices."""
         parts = []
-        with jax.set_mesh(self._partitioner.mesh):
+        with self._partitioner.in_force():
+            if self._gradient is None:
+                self._gradient = self._zeros(state.params)
             for index, micro_batch in enumerate(micro_batches):
                 batch = self._partitioner.shard_batch(micro_batch)
-                stream = np.array([self._seed, step, index], np.uint32)
-                stream = jax.device_put(stream, self._partitioner.replicated)
-                self._gradient, part = self._accumulate(self._gradient, state.params, batch, stream)
+                words = np.array([self._seed, step, index], np.uint32)
+                stream = place(words, self._partitioner.replicated)
+                self._gradient, part = self.accumulate(self._gradient, state.params, batch, stream)
                 parts.append(part)
             metrics: Metrics = _add_up(parts)
             weight = metrics["loss"].weight
-            state, self._gradient, norms = self._update(state, self._gradient, weight)
+            state, self._gradient, norms = self.update(state, self._gradient, weight)
         return state, metrics | {name: Mean(norm, 1.0) for name, norm in norms.items()}
 
 
@@ -112,7 +114,7 @@ def _add_up(parts: list[Metrics]) -> Any:
     return jax.tree.map(lambda *values: sum(values), *parts)
 
 
-def _optimizer_layout(
+def optimizer_layout(
     optimizer: optax.GradientTransformation, layout: Params, partitioner: Partitioner
 ) -> optax.OptState:
     """Statistics as large as their parameter are sharded like it. The rest are small."""

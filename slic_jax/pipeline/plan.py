@@ -1,0 +1,285 @@
+"""What each stage of a recipe would take on given devices, worked out without any weights."""
+
+import dataclasses
+import functools
+import math
+import re
+from typing import Any, NamedTuple
+
+import jax
+
+from slic_jax.data.batching import bucket, inference_rows
+from slic_jax.decoding.interface import Decoding
+from slic_jax.errors import InputError, require, suggestion
+from slic_jax.files import Row
+from slic_jax.models.checkpoint import Role
+from slic_jax.partitioning import MeshShape, Partitioner, mesh_shapes
+from slic_jax.pipeline.recipe import Recipe
+from slic_jax.t5 import costs
+from slic_jax.t5.config import T5Config
+from slic_jax.t5.costs import Load
+from slic_jax.t5.hub import HubError
+from slic_jax.t5.network import T5
+from slic_jax.training.settings import Training
+from slic_jax.training.step import optimizer_layout
+
+#: The memory of one device as JAX counts them, in GiB. JAX leaves a quarter of a GPU's unused,
+#: unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
+DEVICE_GIB = {
+    "v4": 32,
+    "v5e": 16,
+    "v5p": 95,
+    "v6e": 32,
+    "a100-40gb": 0.75 * 40,
+    "a100-80gb": 0.75 * 80,
+    "h100": 0.75 * 80,
+    "h200": 0.75 * 140,
+}
+#: A stage fits if its estimate could be this much too low.
+HEADROOM = 1.25
+MAX_DEVICES = 2**16
+
+
+class Memory(NamedTuple):
+    """Bytes on one device: those that stay from call to call, and the most that a call adds."""
+
+    state: int
+    working: int
+
+    @property
+    def peak(self) -> int:
+        """Both."""
+        return self.state + self.working
+
+
+def plan(recipe: Recipe, device: str, devices: int) -> Row:
+    """Each stage's mesh, memory and arithmetic, with advice for a model that does not fit."""
+    require(0 < devices <= MAX_DEVICES, f"--devices should be between 1 and {MAX_DEVICES}.")
+    capacity = _capacity(device)
+    notes: list[str] = []
+    models = {}
+    for role in recipe.partitioners:
+        config = _architecture(recipe, role, notes)
+        mesh = recipe.mesh_shape(role, config, devices)
+        models[role] = PlannedModel(recipe, role, config, mesh)
+
+    stages = {
+        name: {
+            "mesh": model.mesh._asdict(),
+            "state_bytes": memory.state,
+            "peak_bytes": memory.peak,
+            "fits": memory.peak * HEADROOM <= capacity,
+            "flops": flops,
+            "per": unit,
+        }
+        for name, model, memory, flops, unit in _stages(recipe, models)
+    }
+    if not all(stage["fits"] for stage in stages.values()):
+        notes.append(_advice(recipe, models, capacity))
+    return {
+        "device": device,
+        "devices": devices,
+        "device_bytes": capacity,
+        "parameters": {role: model.parameters for role, model in models.items()},
+        "stages": stages,
+        "notes": notes,
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class PlannedModel:
+    """One of a recipe's two models, on a mesh that need not exist."""
+
+    recipe: Recipe
+    role: Role
+    config: T5Config
+    mesh: MeshShape
+
+    @property
+    def network(self) -> T5:
+        """The network, compiled as a run would."""
+        return T5.compiled_for(self.config, self.recipe.partitioners[self.role])
+
+    @property
+    def parameters(self) -> int:
+        """Their number."""
+        return sum(like.size for like in jax.tree.leaves(self.network.param_shapes()))
+
+    def example(self, sequences: int = 1) -> Load:
+        """One example that fills its budget."""
+        budget = self.recipe.budget
+        if self.role == "ranker":
+            return Load(1, bucket(budget.prompt + 2 * budget.summary))
+        return Load(1, bucket(budget.prompt), sequences, bucket(budget.summary))
+
+    def training_load(self, training: Training, sequences: int = 1) -> Load:
+        """What one shard of the batch takes at a time."""
+        shards = self.mesh.parts("batch")
+        rows = training.micro_batch_rows(shards) // shards
+        return dataclasses.replace(self.example(sequences), prompts=rows)
+
+    def inference_load(self, decoding: Decoding | None = None) -> Load:
+        """Likewise in decoding, or else in scoring or judging."""
+        one = self.example(decoding.width if decoding else 1)
+        tokens = decoding.max_new_tokens if decoding else one.tokens
+        return Load(inference_rows(one.length, one.sequences), one.length, one.sequences, tokens)
+
+    def training(self, training: Training, sequences: int = 1) -> Memory:
+        """The state is the weights, their summed gradient and the optimiser's statistics."""
+        statistics = optimizer_layout(training.make_optimizer(), self._layout, self._partitioner)
+        load = self.training_load(training, sequences)
+        updating = 3 * _bytes(self._layout)  # The optimiser works on all the arrays at once.
+        working = max(costs.training_bytes(self.network, self.mesh, load), updating)
+        return Memory(_bytes([self._layout, self._layout, statistics]), working)
+
+    def inference(self, decoding: Decoding | None = None) -> Memory:
+        """The state is the weights."""
+        load = self.inference_load(decoding)
+        working = costs.decoding_bytes if decoding else costs.scoring_bytes
+        return Memory(_bytes(self._layout), working(self.network, self.mesh, load))
+
+    @functools.cached_property
+    def _partitioner(self) -> Partitioner:
+        return _Imagined(fsdp=self.mesh.fsdp, model=self.mesh.model, data=self.mesh.data)
+
+    @functools.cached_property
+    def _layout(self) -> Any:
+        return self._partitioner.lay_out(self.network.param_shapes(), self.network.param_axes())
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Imagined(Partitioner):
+    data: int
+
+    @property
+    def devices(self) -> int:
+        return self.data * self.fsdp * self.model
+
+    @functools.cached_property
+    def mesh(self) -> Any:
+        return jax.sharding.AbstractMesh((self.data, self.fsdp, self.model), MeshShape._fields)
+
+
+def _stages(
+    recipe: Recipe, models: dict[Role, PlannedModel]
+) -> list[tuple[str, PlannedModel, Memory, int, str]]:
+    generator, ranker = models["generator"], models["ranker"]
+    m, sft, calibration = (
+        recipe.sampling.num_samples,
+        recipe.sft_training,
+        recipe.calibration_training,
+    )
+    judging, decoding = ranker.inference(), generator.inference(recipe.decoding)
+
+    def flops(model: PlannedModel, sequences: int = 1) -> int:
+        return costs.forward_flops(model.config, model.example(sequences))
+
+    def validated(training: Memory, *working: int) -> Memory:
+        return training._replace(working=max(training.working, *working))
+
+    return [
+        (
+            "sft",
+            generator,
+            validated(generator.training(sft), generator.inference().working),
+            3 * sft.batch_size * flops(generator),
+            "step",
+        ),
+        (
+            "ranker",
+            ranker,
+            validated(ranker.training(recipe.ranker_training), judging.working),
+            3 * recipe.ranker_training.batch_size * flops(ranker),
+            "step",
+        ),
+        (
+            "candidates",
+            generator,
+            generator.inference(recipe.sampling),
+            flops(generator, m),
+            "post",
+        ),
+        ("pairs", ranker, judging, (m - 1) * flops(ranker), "post"),
+        (
+            "calibrate",
+            generator,
+            # Its validation loads the ranker beside all that the training holds.
+            validated(generator.training(calibration, 1 + m), decoding.working, judging.peak),
+            3 * calibration.batch_size * flops(generator, 1 + m),
+            "step",
+        ),
+        (
+            "evaluate",
+            generator if decoding.peak > judging.peak else ranker,
+            max(decoding, judging, key=lambda memory: memory.peak),
+            flops(generator, recipe.decoding.width) + 2 * flops(ranker),
+            "summary",
+        ),
+    ]
+
+
+def _advice(recipe: Recipe, models: dict[Role, PlannedModel], capacity: int) -> str:
+    """Gives each model the mesh on which it needs least, and says whether that is enough."""
+    best = {role: _leanest(model) for role, model in models.items()}
+    peak = max(memory.peak for _, _, memory, _, _ in _stages(recipe, best))
+    flags = " ".join(
+        f"--gin.{role}/Partitioner.{axis}={getattr(model.mesh, axis)}"
+        for role, model in best.items()
+        for axis in ("fsdp", "model")
+    )
+    if peak * HEADROOM <= capacity:
+        return f"Every stage would fit with {flags}"
+    return (
+        f"The leanest meshes still need {peak / 2**30:.1f} GiB. "
+        "Use more devices, or lower Training.micro_batch_size."
+    )
+
+
+def _leanest(model: PlannedModel) -> PlannedModel:
+    recipe = model.recipe
+    sizes = model.network.axis_sizes() | {"batch": recipe.batch_size(model.role)}
+    meshes = mesh_shapes(math.prod(model.mesh), sizes)
+
+    def peak(one: PlannedModel) -> int:
+        if one.role == "ranker":
+            return max(one.training(recipe.ranker_training).peak, one.inference().peak)
+        calibration = one.training(recipe.calibration_training, 1 + recipe.sampling.num_samples)
+        return max(calibration.peak, one.inference(recipe.sampling).peak)
+
+    # More than 8 devices on the model axis would reach across hosts at every layer.
+    near = [mesh for mesh in meshes if mesh.model <= 8] or meshes
+    return min((dataclasses.replace(model, mesh=mesh) for mesh in near), key=peak)
+
+
+def _architecture(recipe: Recipe, role: Role, notes: list[str]) -> T5Config:
+    initial = recipe.generator if role == "generator" else recipe.ranker
+    try:
+        config = initial.read_architecture(role)
+    except HubError:
+        if initial.architecture is None:
+            raise
+        notes.append(
+            f"The hub did not give {initial.checkpoint}: the {role} is the recipe's T5Config."
+        )
+        config = initial.architecture
+    return dataclasses.replace(config, dtype=initial.dtype)
+
+
+def _capacity(device: str) -> int:
+    name = device.casefold()
+    if stated := re.fullmatch(r"(\d+(?:\.\d+)?) ?gi?b", name):
+        return int(float(stated[1]) * 2**30)
+    if name not in DEVICE_GIB:
+        hint = suggestion(name, DEVICE_GIB)
+        known = ", ".join(DEVICE_GIB)
+        raise InputError(
+            f"Unknown device {device!r}: give one of {known}, or a size, as 24GiB.{hint}"
+        )
+    return int(DEVICE_GIB[name] * 2**30)
+
+
+def _bytes(layout: Any) -> int:
+    return sum(
+        math.prod(like.sharding.shard_shape(like.shape)) * like.dtype.itemsize
+        for like in jax.tree.leaves(layout)
+    )
