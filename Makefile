@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint test-peers lock
+.PHONY: install demo test lint test-peers test-scale test-t5x lock
 
 install: $(VENV)/.installed
 
@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/slic run --gin_file=demo.gin
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -24,7 +24,18 @@ lint: $(VENV)/.installed-test
 RECORD ?= $(VENV)-peers/recorded
 test-peers: $(VENV)/.installed-test $(VENV)-peers/.installed
 	$(VENV)-peers/bin/python tests/peers/record.py $(RECORD)
-	SLIC_PEER_RECORD=$(RECORD) $(BIN)/pytest tests/peers
+	SLIC_PEER_RECORD=$(RECORD) SLIC_PEER_PYTHON=$(VENV)-peers/bin/python \
+		$(BIN)/pytest -rP tests/peers tests/models/test_export.py
+
+# What is too slow for every change: every step at the paper's sizes, and many more kills.
+test-scale: $(VENV)/.installed-test
+	SLIC_TEST_SCALE=1 SLIC_KILLED_RUNS=4 $(BIN)/pytest --numprocesses=2 -rP \
+		tests/scale/test_paper_scale.py tests/pipeline/test_faults.py
+
+# Needs a t5x that is already importable, from PYTHONPATH or from the environment.
+test-t5x: $(VENV)/.installed-test
+	$(BIN)/python -c 'import t5x'
+	SLIC_TEST_T5X=1 $(BIN)/pytest -rP tests/t5x_bridge
 
 # Renews the pins. Needs uv.
 lock:

@@ -14,6 +14,7 @@ import pytest
 
 from slic_jax.models.checkpoint import InitialModel
 from slic_jax.t5.config import T5Config
+from tests.processes import slic, smoke
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None
@@ -49,6 +50,13 @@ def tiny():
     smaller = InitialModel(architecture=dataclasses.replace(config, vocab_size=740))
     initial = InitialModel(architecture=config).open("generator", seed=0)
     return dataclasses.replace(initial, vocabulary=smaller.open("generator", 0).vocabulary)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A run of `smoke.gin`, which no test may change, and what its process printed."""
+    folder = tmp_path_factory.mktemp("smoke") / "run"
+    return folder, slic(*smoke(folder))
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +10,8 @@ import pytest
 
 import slic_jax
 from slic_jax.cli.main import main
+from tests.processes import contents, slic, smoke, stage
 from tests.samples import own_comparisons, own_posts, read_rows, write_jsonl, write_release
-
-
-def slic(*arguments, python_flags=()):
-    """Runs the command in a fresh process."""
-    command = [sys.executable, *python_flags, "-m", "slic_jax", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    return done
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("smoke") / "run"
-    return folder, slic("run", "--gin_file=smoke.gin", f"--gin.MODEL_DIR={folder}")
 
 
 @pytest.fixture
@@ -40,14 +25,6 @@ def rerun(run, *flags):
     before = set(run.iterdir())
     status = main(["run", "--gin_file=smoke.gin", f"--gin.MODEL_DIR={run}", *flags])
     return status, {path.name.split("-")[0] for path in set(run.iterdir()) - before}
-
-
-def stage(run, name):
-    return run / json.loads((run / "run.json").read_text())["stages"][name]
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_run_ends_in_results_and_a_table(finished):
@@ -129,6 +106,12 @@ def test_a_faulty_plug_in_fails_before_any_work(tmp_path, monkeypatch, capsys):
     assert main(["run", "--gin_file=smoke.gin", "--gin_file=own.gin"]) == 1
     assert not Path("runs").exists()
     assert "one probability" in capsys.readouterr().err
+
+
+def test_a_ranker_is_not_taken_for_a_generator(run, tmp_path, capsys):
+    flag = f"--gin.INITIAL_CHECKPOINT_PATH={stage(run, 'ranker')}"
+    assert main(smoke(tmp_path / "other", flag)) == 1
+    assert "is a ranker" in capsys.readouterr().err
 
 
 def test_a_run_reads_a_local_release(run, tmp_path, capsys):

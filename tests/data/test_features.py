@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 from slic_jax.data.batching import INPUTS, PAIRS, TARGETS
 from slic_jax.data.features import Budget, Featurizer
 from slic_jax.data.records import Comparison, Match, Post, RankedCandidates
-from slic_jax.data.vocabulary import EOS_ID, UNKNOWN_ID, Vocabulary
-from slic_jax.t5.hugging_face import locate
+from slic_jax.data.vocabulary import EOS_ID, UNKNOWN_ID
+from slic_jax.t5.hub import read_vocabulary
 
 BUDGET = Budget(prompt=64, summary=8)
 
 
 @pytest.fixture(scope="module")
 def vocabulary():
-    return Vocabulary.read(locate("google-t5/t5-small", weights=False) / "spiece.model")
+    return read_vocabulary("google-t5/t5-small")
 
 
 @pytest.fixture

@@ -96,7 +96,7 @@ def test_each_shape_compiles_once_for_all_weights(tiny, compilations):
         for text in ("Tom has", "Tom has a dog", "Tom likes tea " * 40):
             generator.generate([text] * 7, num_beams=2, max_new_tokens=5)
         ranker([Match("Tom " * 300, "a", "b")] * 7)
-        assert compilations == ([] if seed else ["jit(_call)"] * 3)
+        assert compilations == ([] if seed else ["jit(call_method)"] * 3)
 
 
 def test_a_saved_model_loads_in_its_role_with_its_budget(tiny, model, tmp_path):

@@ -96,6 +96,16 @@ def test_logits_in_pieces_give_the_same_gradient_in_less_memory(tiny, params, mo
     assert piece_bytes < whole_bytes - 2 * 25 * 8 * 768 * 4 / 2
 
 
+def test_pieces_of_bfloat16_logits_share_one_gradient_of_the_output_layer(tiny, monkeypatch):
+    monkeypatch.setattr(generator, "MAX_LOGITS", 2 * 100 * 768)
+    network = tiny.computed_in("bfloat16").network
+    model = GeneratorModel(network, tiny.vocabulary)
+    batch = {INPUTS: ragged(2, 12), TARGETS: ragged(2, 25, 8)}
+    step = jax.jit(jax.grad(lambda params: model.eval_fn(params, batch)[0]))
+    assert "100x16x768x" not in step.lower(network.param_shapes()).as_text()
+    assert "200x768xf32" in step.lower(network.param_shapes()).as_text()
+
+
 def test_the_ranker_reads_two_logits_of_one_step(tiny, params):
     label_a, label_b = ranker_labels(tiny.vocabulary)
     batch = {INPUTS: BATCH[INPUTS], TARGETS: np.array([[label_a, 1], [label_b, 1]])}

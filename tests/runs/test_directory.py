@@ -7,6 +7,7 @@ import pytest
 
 from slic_jax.errors import InputError
 from slic_jax.runs import shards
+from slic_jax.runs.claim import claim
 from slic_jax.runs.directory import RunDirectory
 from slic_jax.runs.fingerprint import fingerprint
 from slic_jax.training.settings import AdamW, Training
@@ -73,7 +74,14 @@ def test_a_stage_runs_once_unless_it_failed(tmp_path):
 def test_an_unwritable_directory_fails_at_once(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="Cannot write to"):
-        RunDirectory(str(tmp_path / "file" / "run"))
+        claim(tmp_path / "file" / "run").__enter__()
+
+
+def test_a_directory_is_held_by_one_run_at_a_time(tmp_path):
+    with claim(tmp_path), pytest.raises(InputError, match="Another run is using"):
+        claim(tmp_path).__enter__()
+    with claim(tmp_path):
+        assert [path.name for path in tmp_path.iterdir()] == [".lock"]
 
 
 def test_a_relative_directory_is_resolved(tmp_path, monkeypatch):

@@ -8,7 +8,8 @@ import safetensors.numpy
 
 from slic_jax.errors import InputError
 from slic_jax.partitioning import Partitioner
-from slic_jax.t5.hugging_face import HuggingFaceCheckpoint, locate
+from slic_jax.t5.hub import locate
+from slic_jax.t5.hugging_face import HuggingFaceCheckpoint
 from slic_jax.t5.network import T5
 
 RECORDED = Path(__file__).parent.parent / "peers" / "recorded"

@@ -1,6 +1,7 @@
 import dataclasses
 import logging
 import time
+from unittest import mock
 
 import jax
 import numpy as np
@@ -9,9 +10,10 @@ import orbax.checkpoint as ocp
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from slic_jax import preemption
 from slic_jax.data.features import Budget, Featurizer
 from slic_jax.data.synthetic import Synthetic
-from slic_jax.errors import DivergedError
+from slic_jax.errors import DivergedError, Preempted
 from slic_jax.models.generator import GeneratorModel
 from slic_jax.partitioning import Partitioner
 from slic_jax.training import step as step_module
@@ -92,6 +94,27 @@ def test_a_resumed_training_equals_an_unbroken_one(fit, steps_taken, caplog, tmp
     events = EventAccumulator(str(tmp_path / "unbroken/tensorboard")).Reload()
     assert [event.step for event in events.Scalars("train/loss")] == [1, 2, 3, 4, 5, 6]
     assert [event.step for event in events.Scalars("validation/score")] == [2, 4, 6]
+
+
+@pytest.mark.parametrize("during", ["a step", "validation"])
+def test_a_stop_saves_the_very_step_and_loses_no_validation(fit, steps_taken, monkeypatch, during):
+    settings = {"validate_every": 3, "checkpoint_every": 100}
+    unbroken = fit("unbroken", **settings)
+    steps_taken.clear()
+    with monkeypatch.context() as patch, pytest.raises(Preempted):  # noqa: PT012
+        if during == "validation":
+            patch.setattr(Validation, "extend", mock.Mock(side_effect=Preempted))
+        else:
+            stops = mock.Mock(side_effect=[None, None, Preempted])
+            patch.setattr(preemption, "stop_if_asked", stops)
+        fit("broken", **settings)
+    assert_identical(fit("broken", **settings), unbroken)
+    assert steps_taken == [1, 2, 3, 4, 5, 6]
+
+
+def test_scanned_layers_train_to_the_same_weights_under_adafactor_and_dropout(fit):
+    scanned, _ = fit("scanned", mesh={"scan_layers": True, "remat": True})
+    jax.tree.map(lambda *x: np.testing.assert_allclose(*x, atol=1e-4), scanned, fit("plain")[0])
 
 
 def test_a_checkpoint_restores_onto_another_mesh(fit):

@@ -56,6 +56,7 @@ def test_each_shape_compiles_once_and_the_state_is_donated(tiny, compilations):
         assert all(leaf.is_deleted() for leaf in jax.tree.leaves(old.params))
     # Two lengths of micro-batch. The sum of the metrics may be left from another test.
     assert [name for name in compilations if name != "jit(_add_up)"] == [
+        "jit(tree_zeros_like)",
         "jit(_add_gradient)",
         "jit(_add_gradient)",
         "jit(_apply_gradient)",
