@@ -104,6 +104,7 @@ def train_as_both(recipe, kind, examples, folder, **bindings):
         "EVAL_PERIOD": 4,
         "EVAL_STEPS": 1,
         "train.stats_period": 1,
+        "train/DatasetConfig.shuffle": False,  # seqio would shuffle across epochs.
     }
     steps |= {"BATCH_SIZE": len(examples), "LEARNING_RATE": 1e-2}
     t5x("train", recipe, MODEL_DIR=folder, **steps, **bindings)
@@ -136,6 +137,7 @@ def test_infer_restores_an_export_and_writes_slic_decodes_candidates(files, cand
     )
     assert read_rows(candidates) == read_rows(files / "ours.jsonl")[:8]
     assert [len(row["pairs"]) for row in read_rows(pairs)] == [3] * 8
+    print(f"t5x.infer and slic decode agree on 8 x 4 samples, such as {read_rows(pairs)[0]}")
 
 
 def test_the_ranker_trains_with_our_loss_and_is_evaluated(files, tmp_path):
