@@ -51,7 +51,8 @@ def _clear(folder: AnyPath) -> None:
 
 
 def _read_groups(checkpoint: Checkpoint) -> Iterator[dict[str, np.ndarray]]:
-    host = jax.sharding.SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
+    mesh = jax.sharding.Mesh(np.array(jax.local_devices(backend="cpu")[:1]), "host")
+    host = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
     groups: list[dict[str, jax.ShapeDtypeStruct]] = [{}]
     for path, like in checkpoint.network.flat_shapes().items():
         sizes = [one.size * one.dtype.itemsize for one in (like, *groups[-1].values())]

@@ -54,14 +54,14 @@ def test_each_shape_compiles_once_and_the_state_is_donated(tiny, compilations):
         with jax.transfer_guard("disallow"):
             state, _ = step(state, EXAMPLES.micro_batches(range(5), rows=2), number)
         assert all(leaf.is_deleted() for leaf in jax.tree.leaves(old.params))
-    # Two lengths of micro-batch. The sum of the metrics may be left from another test.
-    assert [name for name in compilations if name != "jit(_add_up)"] == [
-        "jit(tree_zeros_like)",
+    # Two lengths of micro-batch. These two small functions may be left from another test.
+    small = ("jit(_add_up)", "jit(tree_zeros_like)")
+    assert [name for name in compilations if name not in small] == [
         "jit(_add_gradient)",
         "jit(_add_gradient)",
         "jit(_apply_gradient)",
     ]
-    assert compilations.count("jit(_add_up)") <= 1
+    assert max(map(compilations.count, small)) <= 1
 
 
 def test_adams_moments_are_sharded_like_the_weights(tiny):
