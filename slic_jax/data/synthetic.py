@@ -55,8 +55,8 @@ class Synthetic(Settings):
     """How much data to make.
 
     Attributes:
-        flip_labels: Prefer the summary that the rule scores lower. As a control, this shows that
-            the calibrated model follows the comparisons and nothing else.
+        flip_labels: Prefer the summary that the rule scores lower. As a control, this shows
+            whether a gain comes from the comparisons.
     """
 
     train_posts: Count = 512

@@ -1,1 +1,1 @@
-"""The T5 network in Flax, its configuration, and weight import."""
+"""The T5 network in Flax, its configuration and costs, and the formats of its weights."""
