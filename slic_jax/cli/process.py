@@ -26,6 +26,7 @@ def configure() -> None:
     # orbax logs a traceback, several times over, for each error that it then raises.
     for name in ("absl", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    sys.unraisablehook = _report_unraisable
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))
@@ -45,6 +46,15 @@ def join_hosts(coordinator: str | None, count: int | None, index: int | None) ->
     hosts.join(coordinator, count, index)
     if not hosts.is_leader():
         logger.setLevel(logging.WARNING)
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """When a save fails, orbax closes its event loop under TensorStore's other writes.
+
+    Each of them would then print a traceback from its thread, over the message that gives the cause.
+    """
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def _on_sigterm(*_: object) -> None:

@@ -1,6 +1,5 @@
 """Two real processes with a device each, joined over loopback, against one process with two."""
 
-import os
 import shutil
 import socket
 
@@ -53,19 +52,11 @@ def test_two_hosts_resume_after_a_kill_and_sigterm_and_end_as_one_does(finished,
     assert_same_run(tmp_path, finished[0], tolerance=1e-4)
 
 
-@pytest.mark.skipif("SLIC_TEST_SCALE" not in os.environ, reason="run by `make test-scale`")
 def test_a_save_that_fails_on_one_host_is_reported_at_once(tmp_path):
     command = smoke(tmp_path, "--gin.Partitioner.fsdp=2")
     first, second = start_both(*command, under=FULL_DISK)
     try:
-        # orbax's abandoned writes print tracebacks from other threads, even in mid-line.
-        lines = []
-        for line in second.stderr:
-            lines.append(line)
-            if "slic: error: The disk is full" in line:
-                break
-        else:
-            pytest.fail("".join(lines))
+        assert read_until(second, "slic: error: The disk is full")
     finally:
         for process in (first, second):  # They would wait half a minute for each other.
             process.kill()
