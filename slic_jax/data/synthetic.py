@@ -9,6 +9,7 @@ import dataclasses
 import random
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from slic_jax.data.records import Comparison, Match, Post, Split
 from slic_jax.errors import require
@@ -31,10 +32,19 @@ _CHATTER = ("Hello everyone.", "Long story.", "First post here.", "Sorry for thi
 _FACTS = [f"{verb} {value}" for verb, values in _VALUES_OF.items() for value in values]
 _CLAIMS = {*_NAMES, *(value for values in _VALUES_OF.values() for value in values)}
 
-#: The chances that a summary covers 1, 2, 3 or 4 facts, and that it invents one. Like real
-#: TL;DRs, the references are terse and sometimes wrong, so imitating them leaves room to improve.
-_REFERENCE_HABITS = ((0.45, 0.3, 0.15, 0.1), 0.2)
-_COMPARED_HABITS = ((0.25, 0.25, 0.25, 0.25), 0.45)
+
+class _Habits(NamedTuple):
+    """The chances that a summary covers 1, 2, 3 or 4 facts, and that it invents one."""
+
+    coverage: tuple[float, ...]
+    invention: float
+    takes_the_first_facts: bool
+
+
+#: Like real TL;DRs, the references are terse, favour the post's opening and are sometimes wrong,
+#: so imitating them leaves room to improve.
+_REFERENCE_HABITS = _Habits((0.1, 0.7, 0.15, 0.05), 0.2, takes_the_first_facts=True)
+_COMPARED_HABITS = _Habits((0.25, 0.25, 0.25, 0.25), 0.45, takes_the_first_facts=False)
 
 
 def rule_score(prompt: str, summary: str) -> int:
@@ -46,7 +56,9 @@ def rule_score(prompt: str, summary: str) -> int:
 
 def rule_judge(matches: Sequence[Match]) -> list[float]:
     """The rule as a judge."""
-    gaps = (rule_score(prompt, one) - rule_score(prompt, other) for prompt, one, other in matches)
+    gaps = (
+        rule_score(one.prompt, one.first) - rule_score(one.prompt, one.second) for one in matches
+    )
     return [0.5 if gap == 0 else float(gap > 0) for gap in gaps]
 
 
@@ -100,13 +112,13 @@ class Synthetic(Settings):
 
     def _post(self, name: str) -> Post:
         story = _Story(f"{self.seed}/{name}")
-        return Post(id=name, prompt=story.prompt, reference=story.summary(*_REFERENCE_HABITS))
+        return Post(id=name, prompt=story.prompt, reference=story.summary(_REFERENCE_HABITS))
 
     def _comparison(self, name: str) -> Comparison:
         story = _Story(f"{self.seed}/{name}")
         by_score: dict[int, str] = {}
         while len(by_score) < 2:
-            summary = story.summary(*_COMPARED_HABITS)
+            summary = story.summary(_COMPARED_HABITS)
             by_score[rule_score(story.prompt, summary)] = summary
         rejected, chosen = (by_score[key] for key in sorted(by_score, reverse=self.flip_labels))
         return Comparison(id=name, prompt=story.prompt, chosen=chosen, rejected=rejected)
@@ -124,11 +136,12 @@ class _Story:
         sentences = [self._sentence(self._true[:2]), self._sentence(self._true[2:])]
         self.prompt = " ".join([rng.choice(_CHATTER), *sentences]) + "\n\nTL;DR:"
 
-    def summary(self, coverage: Sequence[float], invention: float) -> str:
+    def summary(self, habits: _Habits) -> str:
         rng = self._rng
-        (count,) = rng.choices(range(1, _FACTS_PER_POST + 1), coverage)
-        facts = sorted(rng.sample(self._true, count), key=self._true.index)
-        if rng.random() < invention:
+        (count,) = rng.choices(range(1, _FACTS_PER_POST + 1), habits.coverage)
+        among = self._true[:count] if habits.takes_the_first_facts else self._true
+        facts = sorted(rng.sample(among, count), key=self._true.index)
+        if rng.random() < habits.invention:
             facts.insert(rng.randint(0, count), rng.choice(self._false))
         return self._sentence(facts)
 
