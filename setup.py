@@ -13,7 +13,10 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["slic_jax*"]), "slic_jax.gin_configs"],
     package_dir={"slic_jax": "slic_jax", "slic_jax.gin_configs": "gin_configs"},
-    package_data={"slic_jax": ["py.typed"], "slic_jax.gin_configs": ["*.gin", "*/*.gin"]},
+    package_data={
+        "slic_jax": ["py.typed", "reporting/templates/*"],
+        "slic_jax.gin_configs": ["*.gin", "*/*.gin"],
+    },
     entry_points={"console_scripts": ["slic = slic_jax.cli.main:main"]},
     install_requires=[
         "etils[epath]>=1.13",
@@ -25,6 +28,8 @@ setup(
         "importlib-resources>=6",  # TFDS imports it without declaring it.
         "jax>=0.10.2,<0.13",
         "jaxtyping>=0.3",
+        "jinja2>=3.1",
+        "matplotlib>=3.9",
         "numpy>=2.1,<2.6",  # TensorFlow 2.22 fails to import under NumPy 2.6.
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13",
@@ -50,10 +55,14 @@ setup(
             "gcp-storage-emulator",
             "hypothesis",
             "import-linter",
+            "ipykernel",
             "mypy",
+            "nbclient",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",
+            "scikit-learn",
             "tensorboard",
         ],
     },
