@@ -51,7 +51,7 @@ def read_json(path: AnyPath) -> Row:
     """Reads a JSON object."""
     try:
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
 
 

@@ -1,6 +1,6 @@
-"""Means that carry their denominators, and bootstrap intervals."""
+"""Means that carry their denominators, bootstrap intervals, and reliability bins."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,16 +42,23 @@ def bootstrap_interval(
     Rows of one group, such as several comparisons of one post, are not independent, so they are
     resampled together.
     """
-    from scipy import stats  # noqa: PLC0415 (takes a second, and training does not need it)
-
     values = np.asarray(values, dtype=float)
     members = np.arange(len(values)) if groups is None else np.unique_inverse(groups)[1]
     totals, sizes = np.bincount(members, values), np.bincount(members)
     if len(totals) == 1:
         return float(values.mean()), float(values.mean())
+    return bootstrap(lambda totals, sizes: totals.sum(-1) / sizes.sum(-1), totals, sizes)
+
+
+def bootstrap(statistic: Callable[..., np.ndarray], *columns: np.ndarray) -> tuple[float, float]:
+    """The 95% percentile interval of a statistic of the columns, which reduces their last axis."""
+    from scipy import stats  # noqa: PLC0415 (takes a second, and training does not need it)
+
     low, high = stats.bootstrap(
-        (totals, sizes),
-        lambda totals, sizes, axis: totals.sum(axis) / sizes.sum(axis),
+        columns,
+        lambda *resampled, **_axis: statistic(*resampled),
+        vectorized=True,
+        axis=-1,
         paired=True,
         method="percentile",
         n_resamples=RESAMPLES,
@@ -60,3 +67,50 @@ def bootstrap_interval(
         rng=np.random.default_rng(0),
     ).confidence_interval
     return float(low), float(high)
+
+
+def estimate(name: str, values: npt.ArrayLike, groups: Sequence[str]) -> dict[str, Any]:
+    """A mean under `name`, and under `name_ci` its interval, for which groups are resampled."""
+    places: dict[str, int] = {}
+    members = [places.setdefault(group, len(places)) for group in groups]
+    return {
+        name: float(np.mean(np.asarray(values))),
+        f"{name}_ci": list(bootstrap_interval(values, members)),
+    }
+
+
+def sigmoid(log_odds: npt.ArrayLike) -> np.ndarray:
+    """Probabilities in double precision, with no overflow."""
+    return np.asarray(0.5 + np.tanh(np.asarray(log_odds, float) / 2) / 2)
+
+
+def logit(probabilities: npt.ArrayLike) -> np.ndarray:
+    """The inverse of `sigmoid`, which stays finite at 0 and 1."""
+    clipped = np.clip(np.asarray(probabilities, float), 1e-12, 1 - 1e-12)
+    return np.asarray(np.log(clipped / (1 - clipped)))
+
+
+class Bin(NamedTuple):
+    """The rows of a reliability diagram's bin, with their means."""
+
+    n: int
+    confidence: float
+    accuracy: float
+
+
+def reliability(confidence: npt.ArrayLike, correct: npt.ArrayLike, bins: int = 10) -> list[Bin]:
+    """Those of so many equal bins that hold any row. Each is (lower, upper]; the first holds 0."""
+    confidence, correct = np.asarray(confidence, float), np.asarray(correct, float)
+    # Rounding keeps a typed 0.3 or 0.7 on its edge.
+    places = np.maximum(np.ceil(np.round(confidence * bins, 9)), 1)
+    members = (places == place for place in np.unique(places))
+    return [
+        Bin(int(one.sum()), float(confidence[one].mean()), float(correct[one].mean()))
+        for one in members
+    ]
+
+
+def expected_calibration_error(bins: Sequence[Bin]) -> float:
+    """The gap between confidence and accuracy, averaged over the bins' rows."""
+    gaps = [abs(one.accuracy - one.confidence) for one in bins]
+    return float(np.average(gaps, weights=[one.n for one in bins]))

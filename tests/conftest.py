@@ -1,11 +1,13 @@
 import dataclasses
 import os
-import tempfile
+import shutil
 from pathlib import Path
 
 # Before JAX starts: the sharding tests need several devices, and so every test gets a real mesh.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+# Tiny models spend their time in the compiler, and much of that in polishing machine code.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 import huggingface_hub
 import hypothesis
@@ -25,9 +27,10 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_caches():
+def _private_caches(tmp_path_factory):
     """Keeps the tests out of the user's caches, except that of downloaded models."""
-    with tempfile.TemporaryDirectory() as cache, pytest.MonkeyPatch.context() as patch:
+    cache = str(tmp_path_factory.mktemp("cache"))
+    with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
         patch.setenv("XDG_CACHE_HOME", cache)
         jax.config.update("jax_compilation_cache_dir", f"{cache}/slic_jax/jax")
@@ -57,6 +60,12 @@ def finished(tmp_path_factory):
     """A run of `smoke.gin`, which no test may change, and what its process printed."""
     folder = tmp_path_factory.mktemp("smoke") / "run"
     return folder, slic(*smoke(folder))
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    """A copy of the finished run, in another place."""
+    return shutil.copytree(finished[0], tmp_path / "run")
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,8 @@ from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.partitioning import Partitioner
 
 TIMEOUT = 400
+#: Whether `make test-scale` is running, which has time for every case.
+AT_SCALE = "SLIC_TEST_SCALE" in os.environ
 #: A command to run under, with which writing a file of some size fails as it would on a full disk.
 FULL_DISK = ("sh", "-c", 'ulimit -f 32 && exec "$@"', "sh")
 
@@ -55,7 +57,11 @@ def contents(folder):
 
 def assert_same_run(one, other, *, tolerance=0.0):
     """The same results, and the same weights from each of the three trainings."""
-    assert (one / "results.json").read_text() == (other / "results.json").read_text()
+    results = [json.loads((run / "results.json").read_text()) for run in (one, other)]
+    # Only the ranker's confidences, and the error that they make, can show rounding.
+    measured = [[one["ranker"].pop(key) for key in ("ece", "reliability")] for one in results]
+    assert results[0] == results[1], results
+    jax.tree.map(lambda *x: np.testing.assert_allclose(*x, rtol=0, atol=tolerance), *measured)
     for name in ("sft", "ranker", "calibrate"):
         both = [
             Checkpoint.open(stage(run, name)).read_params(Partitioner()) for run in (one, other)

@@ -1,24 +1,42 @@
 """The manual's examples, run as they are printed, and its links."""
 
+import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
 from slic_jax.cli.main import main
+from tests.manual import ROOT, blocks
+from tests.processes import stage
 from tests.samples import read_rows, write_jsonl
 
-ROOT = Path(__file__).parent.parent
-PAGES = ("configuration.md", "runs.md", "t5x.md", "scaling.md")
+PAGES = ("configuration.md", "methods.md", "evaluation.md", "runs.md", "t5x.md", "scaling.md")
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-def test_the_examples_run(tmp_path, monkeypatch):
+def test_a_loss_a_judge_and_a_data_set_plug_in_as_shown(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for suffix, language in (("py", "python"), ("gin", "gin")):
+        Path(f"my_project.{suffix}").write_text(*blocks("extending.md", language))
+    (command,) = blocks("extending.md", "sh")
+    assert main(shlex.split(command)[1:]) == 0
+
+    run = Path("runs/mine")
+    for row in read_rows(next(stage(run, "pairs").glob("*.jsonl"))):
+        assert "for train" in row["prompt"]
+        lengths = [len(text) for text in row["candidates"]]
+        assert all(lengths[winner] <= lengths[loser] for winner, loser in row["pairs"])
+    calibration = json.loads((stage(run, "calibrate") / "stage.json").read_text())
+    loss = calibration["inputs"]["objective"]["loss"]
+    assert (loss["__name__"], loss["margin"]) == ("SoftRankLoss", 2)
+    assert "judge_win_rate" in calibration["summary"]["validations"][0]
+
+
+def test_the_examples_run(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(finished[0], "runs/try")  # Only to save time.
     for name, example in zip(("posts", "comparisons"), blocks("data.md", "json"), strict=True):
         path = tmp_path / f"{name}.jsonl"
         path.write_text(example)

@@ -79,21 +79,25 @@ def require_known_names(bindings: Iterable[Binding], text: str) -> None:
             require(scope in scopes, f"{binding}: this recipe has no scope {scope}.{hint}")
 
 
+def effective(config: str, operative: str) -> set[Binding | None]:
+    """The bindings of a configuration that its recipe was built from."""
+    bound = set(parse(config)[0])
+    return {_source(binding, bound) for binding in parse(operative)[0]}
+
+
 def require_effect(
-    own: Sequence[Binding], config: str, operative: str, known: Sequence[Any]
+    own: Sequence[Binding], used: set[Binding | None], operative: str, known: Sequence[Any]
 ) -> None:
     """Refuses a binding that no part of the recipe was built from.
 
     The settings of a part that a later binding replaced are let pass, so that overrides can be
     applied to a saved configuration.
     """
-    bound, built = set(parse(config)[0]), parse(operative)[0]
-    effective = {_source(binding, bound) for binding in built}
     replaced = {_part(one) for at, one in enumerate(own) if one.reference and one in own[at + 1 :]}
     for binding in own:
-        if binding in effective or (binding.scope, binding.selector) in replaced:
+        if binding in used or (binding.scope, binding.selector) in replaced:
             continue
-        hint = suggestion(str(binding), map(str, built))
+        hint = suggestion(str(binding), map(str, parse(operative)[0]))
         if binding.argument and all(kind.__name__ != binding.selector for kind in known):
             hint = " A plug-in with settings should be a dataclass, bound as @Name()."
         raise InputError(f"{binding} has no effect in this recipe.{hint}")

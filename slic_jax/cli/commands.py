@@ -9,18 +9,23 @@ from rich.console import Console
 
 from slic_jax import hosts
 from slic_jax.cli import process
-from slic_jax.cli.config import load_recipe
+from slic_jax.cli.config import load_recipe, load_table
 from slic_jax.decoding.interface import Decoding
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.models.export import export as export_model
-from slic_jax.models.inference import Generator, load, load_ranker
+from slic_jax.models.inference import Generator, load
+from slic_jax.models.judges import load_ranker
 from slic_jax.partitioning import Partitioner
 from slic_jax.paths import AnyPath, to_path
 from slic_jax.pipeline import single
+from slic_jax.pipeline.evaluate import SUMMARIES_FILE
 from slic_jax.pipeline.plan import plan as plan_recipe
+from slic_jax.pipeline.publish import REPORT_FILE, examples
+from slic_jax.pipeline.reproduce import paper_tables
+from slic_jax.pipeline.reproduce import reproduce as reproduce_table
 from slic_jax.pipeline.run import run as run_recipe
 from slic_jax.progress import logger
-from slic_jax.reporting.terminal import render_plan, render_results
+from slic_jax.reporting.terminal import render_plan, render_results, render_table
 
 
 def start(flags: argparse.Namespace) -> None:
@@ -39,7 +44,19 @@ def run(flags: argparse.Namespace) -> None:
     results = run_recipe(recipe, until=flags.until, config=config)
     logger.info("The run is in %s\n", recipe.model_dir)
     if results is not None and hosts.is_leader():
-        Console().print(render_results(results))
+        folder = to_path(recipe.model_dir)
+        Console().print(render_results(results, examples(folder, 3)))
+        logger.info("The report is %s", folder / REPORT_FILE)
+
+
+def reproduce(flags: argparse.Namespace) -> None:
+    """`slic reproduce`."""
+    recipes = load_table(flags.table, flags.gin_file, flags.overrides, flags.gin_search_paths)
+    results = reproduce_table(flags.table, recipes)
+    if hosts.is_leader():
+        print(*(table.markdown() for table in paper_tables(results)), sep="\n")
+    folder = to_path(recipes["sft"][0].model_dir) / flags.table
+    logger.info("The tables and their report are in %s", folder)
 
 
 def plan(flags: argparse.Namespace) -> None:
@@ -52,6 +69,25 @@ def plan(flags: argparse.Namespace) -> None:
         print(json.dumps(planned, indent=2))
     else:
         Console().print(render_plan(planned))
+
+
+def study(flags: argparse.Namespace) -> None:
+    """`slic study`."""
+    from slic_jax.study import design, tally  # noqa: PLC0415 (matplotlib takes a second)
+
+    if flags.action == "make":
+        source, folder = to_path(flags.input), to_path(flags.output)
+        file = source / SUMMARIES_FILE if source.is_dir() else source
+        key = design.make_study(file, folder, flags.systems, flags.posts, flags.seed)
+        logger.info(
+            "Send raters %s, which has %d posts.", folder / design.PAGE_FILE, len(key.items)
+        )
+        logger.info("Keep %s from them: it names the systems.", folder / design.KEY_FILE)
+    else:
+        folder = to_path(flags.study)
+        tables = tally.tally(folder, [*map(to_path, flags.files)])
+        Console().print(*(render_table(tables[name]) for name in ("systems", "pairs", "agreement")))
+        logger.info("The report is %s", folder / tally.REPORT_FILE)
 
 
 def export(flags: argparse.Namespace) -> None:

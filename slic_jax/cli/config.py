@@ -11,45 +11,19 @@ from pathlib import Path
 import gin
 
 from slic_jax.cli import bindings
-from slic_jax.data.features import Budget
-from slic_jax.data.sources import Sources
-from slic_jax.data.synthetic import Synthetic
-from slic_jax.decoding.interface import Decoding
+from slic_jax.cli.configurables import CONFIGURABLES
 from slic_jax.errors import InputError, require, suggestion
-from slic_jax.models.calibration import RankLoss, SlicObjective
-from slic_jax.models.checkpoint import InitialModel
-from slic_jax.partitioning import Partitioner
 from slic_jax.paths import AnyPath, resolved, to_path
+from slic_jax.pipeline.published import ROWS, TABLES
 from slic_jax.pipeline.recipe import Recipe
 from slic_jax.t5.config import T5Config
-from slic_jax.training.settings import Adafactor, AdamW, Training
-
-CONFIGURABLES = (
-    Adafactor,
-    AdamW,
-    Budget,
-    Decoding,
-    InitialModel,
-    Partitioner,
-    RankLoss,
-    Recipe,
-    SlicObjective,
-    Sources,
-    Synthetic,
-    T5Config,
-    Training,
-)
-for _configurable in CONFIGURABLES:
-    # `InitialModel` sets these two, for checkpoints and architectures alike.
-    gin.register(denylist=["dtype", "dropout_rate"] if _configurable is T5Config else None)(
-        _configurable
-    )
 
 SHIPPED = Path(str(importlib.resources.files("slic_jax.gin_configs"))).resolve()
 
 _folders: list[AnyPath] = []  # Where the recipe that is being loaded looks for files.
 
 _PATH_MACRO = re.compile(r"(_DIR|_PATH|^POSTS|^COMPARISONS)$")
+_ROW_SETTINGS = ("Recipe.feedback", "Recipe.objective", "SampleRank.judge", "SlicObjective.y_ref")
 _GIN_ERRORS = (ValueError, TypeError, SyntaxError, ImportError, RuntimeError, tokenize.TokenError)
 
 
@@ -61,30 +35,69 @@ def load_recipe(
     Files are looked for in the working directory, then in `search_paths`, then among the shipped
     ones. Whatever the user binds must take effect.
     """
+    return _load_variants(files, overrides, search_paths, [[]])[0]
+
+
+def load_table(
+    name: str,
+    files: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    search_paths: Sequence[str] = (),
+) -> dict[str, tuple[Recipe, str]]:
+    """`load_recipe` for each row of one of the paper's tables.
+
+    The files and overrides change the paper's settings. A row's own file comes after both.
+    """
+    require(name in TABLES, f"There is no table {name!r}: choose {' or '.join(TABLES)}.")
+    # All the tables' rows are loaded, so that one file can hold what any of them needs.
+    endings = [[f"paper/{row}.gin"] for row in ROWS]
+    loaded = _load_variants(
+        ["paper/settings.gin", *files], overrides, search_paths, endings, _ROW_SETTINGS
+    )
+    return {row: one for row, one in zip(ROWS, loaded, strict=True) if row in TABLES[name].rows}
+
+
+def _load_variants(
+    files: Sequence[str],
+    overrides: Sequence[str],
+    search_paths: Sequence[str],
+    endings: Sequence[Sequence[str]],
+    fixed: Sequence[str] = (),
+) -> list[tuple[Recipe, str]]:
+    """A recipe for each list of last files. A binding need take effect in only one.
+
+    The user may not bind what is `fixed`.
+    """
     _folders[:] = [Path(), *map(to_path, search_paths), SHIPPED]
     lines = "\n".join(map(_as_gin, overrides))
     stated: list[bindings.Binding] = []
-    gin.clear_config()
     try:
-        paths = [_find(name) for name in files]
+        paths = [_find(name) for name in itertools.chain(files, *endings)]
         bound_in = dict(entry for path in paths for entry in _with_includes(path))
         typed = bindings.parse(lines)[0]
         stated = [*itertools.chain(*bound_in.values()), *typed]
-        _parse(paths, lines)
-        bindings.require_known_names(
-            stated, "\n".join([*(path.read_text() for path in bound_in), lines])
-        )
-        gin.finalize()
-        recipe = gin.get_configurable(Recipe)()
-        config = gin.operative_config_str()
+        # The tables' rows use macros that the files before them set, even where no row follows.
+        mentioning = [*bound_in, *SHIPPED.glob("paper/*.gin")]
+        text = "\n".join([*(path.read_text() for path in mentioning), lines])
+        loaded, effective = [], set()
+        for ending in endings:
+            gin.clear_config()
+            _parse(paths[: len(files)], [lines, *(f"include {name!r}" for name in ending)])
+            bindings.require_known_names(stated, text)
+            gin.finalize()
+            loaded.append((gin.get_configurable(Recipe)(), gin.operative_config_str()))
+            effective |= bindings.effective(gin.config_str(), loaded[-1][1])
 
         # Much that the shipped files bind is meant to be overridden.
         own = (bound for path, bound in bound_in.items() if SHIPPED not in path.parents)
         meant = [*itertools.chain(*own), *typed]
-        bindings.require_effect(meant, gin.config_str(), config, CONFIGURABLES)
+        for binding in meant:
+            require(str(binding) not in fixed, f"{binding} is what tells this table's rows apart.")
+        built = "\n".join(config for _, config in loaded)
+        bindings.require_effect(meant, effective, built, CONFIGURABLES)
         require(
             all(binding.selector != T5Config.__name__ for binding in typed)
-            or None in (recipe.generator.checkpoint, recipe.ranker.checkpoint),
+            or any(model.checkpoint is None for model in loaded[0][0].models.values()),
             "T5Config has no effect here: a checkpoint brings its own architecture.",
         )
     except _GIN_ERRORS as error:
@@ -92,10 +105,10 @@ def load_recipe(
         raise InputError(better or _brief(error)) from None
     finally:
         gin.clear_config()
-    return recipe, config
+    return loaded
 
 
-def _parse(paths: Sequence[AnyPath], lines: str) -> None:
+def _parse(paths: Sequence[AnyPath], lines: Sequence[str]) -> None:
     """Has gin read the files, with `_find` as its way to them.
 
     Its own way takes `runs/` for a Python package, and crashes if a folder of that name is on the
@@ -104,7 +117,7 @@ def _parse(paths: Sequence[AnyPath], lines: str) -> None:
     readers = gin.config._FILE_READERS
     readers.insert(0, (lambda name: _find(name).open(), lambda _name: True))
     try:
-        gin.parse_config_files_and_bindings(list(map(str, paths)), [lines], finalize_config=False)
+        gin.parse_config_files_and_bindings(list(map(str, paths)), lines, finalize_config=False)
     finally:
         readers.pop(0)
 

@@ -49,9 +49,19 @@ def _parser() -> argparse.ArgumentParser:
         "--until",
         default="evaluate",
         metavar="STAGE",
-        help="stop after prepare, sft, ranker, candidates, pairs or calibrate",
+        help="stop after prepare, sft, ranker, reward, candidates, pairs or calibrate",
     )
     _add_host_flags(run)
+
+    reproduce = _recipe_command(
+        commands,
+        "reproduce",
+        "Run every row of a table of the paper, and write ours beside the published figures.",
+        "table1 --gin_file=paper/laptop.gin --gin.MODEL_DIR=runs/paper",
+        has_default=True,
+    )
+    reproduce.add_argument("table", type=str.lower, choices=("table1", "table4"))
+    _add_host_flags(reproduce)
 
     plan = _recipe_command(
         commands,
@@ -64,6 +74,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     plan.add_argument("--devices", required=True, type=int, help="chips, as JAX counts them")
     plan.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+    _add_study(commands)
 
     export = _command(
         commands,
@@ -107,26 +119,51 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_study(commands: Any) -> None:
+    making = "--input=runs/demo --output=study --systems=reference,sft,slic_hf"
+    study = _command(commands, "study", "Have people compare systems, blind.", f"make {making}")
+    actions = study.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    make = _command(actions, "make", "Write a page for raters, and a key to keep.", making)
+    make.add_argument("--input", required=True, help="a run, a table's folder or a summaries.jsonl")
+    make.add_argument("--output", required=True, help="the study's folder")
+    make.add_argument(
+        "--systems",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        default=[],
+        help="two to four names, separated by commas (default: all)",
+    )
+    make.add_argument("--posts", type=int, default=100, help="at most so many (default: 100)")
+    make.add_argument("--seed", type=int, default=0, help="picks the posts (default: 0)")
+
+    tally = _command(
+        actions, "tally", "Turn the raters' files into tables.", "--study=study ratings-*.json"
+    )
+    tally.add_argument("--study", required=True, help="the study's folder")
+    tally.add_argument("files", nargs="+", metavar="FILE", help="what the raters exported")
+
+
 def _command(commands: Any, name: str, purpose: str, example: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
         help=purpose,
         description=purpose,
-        epilog=f"example:\n  slic {name} {example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    parser.epilog = f"example:\n  {parser.prog} {example}"
     return parser
 
 
 def _recipe_command(
-    commands: Any, name: str, purpose: str, example: str
+    commands: Any, name: str, purpose: str, example: str, *, has_default: bool = False
 ) -> argparse.ArgumentParser:
     parser = _command(commands, name, f"{purpose} Override with --gin.NAME=VALUE.", example)
     parser.add_argument(
         "--gin_file",
         action="append",
-        required=True,
+        default=[],
+        required=not has_default,
         metavar="FILE",
         help="demo.gin, tldr_small.gin, smoke.gin or your own; later files override earlier ones",
     )

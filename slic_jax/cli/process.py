@@ -51,7 +51,7 @@ def join_hosts(coordinator: str | None, count: int | None, index: int | None) ->
 def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
     """When a save fails, orbax closes its event loop under TensorStore's other writes.
 
-    Each of them would then print a traceback from its thread, over the message that gives the cause.
+    Each would then print a traceback from its thread, over the message that gives the cause.
     """
     if str(unraisable.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(unraisable)

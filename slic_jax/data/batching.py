@@ -11,6 +11,8 @@ import numpy as np
 INPUTS = "encoder_input_tokens"
 TARGETS = "decoder_target_tokens"
 PAIRS = "pairs"
+# For each of a prompt's targets: the judge's score, 1 for a candidate, and the SFT model's l(y).
+SCORES, IS_CANDIDATE, FROZEN = "scores", "is_candidate", "frozen_log_likelihoods"
 
 #: Named arrays, of one example or of a batch. Zero is padding in every one of them.
 Example = dict[str, np.ndarray]

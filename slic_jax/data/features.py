@@ -2,13 +2,29 @@
 
 import collections
 import dataclasses
-import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from slic_jax.data.batching import INPUTS, PAIRS, TARGETS, Example, Examples, stack_padded
-from slic_jax.data.records import Comparison, Match, Post, RankedCandidates
+from slic_jax.data.batching import (
+    INPUTS,
+    IS_CANDIDATE,
+    PAIRS,
+    SCORES,
+    TARGETS,
+    Example,
+    Examples,
+    stack_padded,
+)
+from slic_jax.data.records import (
+    Comparison,
+    Entry,
+    Match,
+    Post,
+    RankedCandidates,
+    Target,
+    sft_target,
+)
 from slic_jax.data.vocabulary import EOS_ID, UNKNOWN_ID, Vocabulary
 from slic_jax.errors import require
 from slic_jax.settings import Count, Settings
@@ -16,6 +32,9 @@ from slic_jax.settings import Count, Settings
 #: The ranker reads `[CONTEXT] post [SUMMARY A] one [SUMMARY B] other`, and answers `A` or `B`.
 RANKER_FRAME = ("[CONTEXT]", "[SUMMARY A]", "[SUMMARY B]")
 RANKER_LABELS = ("A", "B")
+#: The reward model reads `[CONTEXT] post [SUMMARY] one`, and answers `Good` or `Bad`.
+REWARD_FRAME = ("[CONTEXT]", "[SUMMARY]")
+REWARD_LABELS = ("Good", "Bad")
 
 #: A long prompt is cut just before its last tokens, which hold the end of any template
 #: ("TL;DR:"), so that only the post's body is shortened.
@@ -28,7 +47,7 @@ MAX_TOKENS = 8192
 class Budget(Settings):
     """The most tokens, with EOS, in a prompt and in a summary. Neither takes from the other.
 
-    The ranker's whole input is at most `prompt + 2 * summary`.
+    A judge's whole input is at most `prompt`, and `summary` for each summary that it reads.
     """
 
     prompt: Count = 512
@@ -61,42 +80,42 @@ class Featurizer:
         ending = [EOS_ID] if ended else []
         return _array(self._fit_summary(text, self.budget.summary - len(ending)), ending)
 
+    def example(self, prompt: str, target: Target) -> Example:
+        """A prompt with one summary to learn."""
+        return {INPUTS: self.prompt(prompt), TARGETS: self.target(target.text, ended=target.ended)}
+
     def match(self, match: Match) -> np.ndarray:
-        """The ranker's input. The post may use any room that the summaries leave."""
-        context, summary_a, summary_b = self._frame
-        first = self._fit_summary(match.first, self.budget.summary)
-        second = self._fit_summary(match.second, self.budget.summary)
-        rest = [*summary_a, *first, *summary_b, *second, EOS_ID]
-        room = self.budget.prompt + 2 * self.budget.summary - len(context) - len(rest)
-        post = self._fit_prompt(self._encode(match.prompt), room)
-        return _array(context, post, rest)
+        """The ranker's input."""
+        return self._framed(RANKER_FRAME, match.prompt, match.first, match.second)
+
+    def entry(self, entry: Entry) -> np.ndarray:
+        """The reward model's input."""
+        return self._framed(REWARD_FRAME, entry.prompt, entry.summary)
 
     def sft(self, posts: Iterable[Post]) -> Examples:
         """One example for each post."""
-        return Examples(
-            [
-                {INPUTS: self.prompt(one.prompt), TARGETS: self.target(one.reference)}
-                for one in posts
-            ]
-        )
+        return Examples([self.example(one.prompt, Target(one.reference)) for one in posts])
 
     def ranking(self, comparisons: Iterable[Comparison]) -> Examples:
         """Each comparison in both orders, which stay together so that position bias cancels."""
-        label_a, label_b = (_array([token, EOS_ID]) for token in ranker_labels(self.vocabulary))
-        rows = []
-        for one in comparisons:
-            chosen_first = self.match(Match(one.prompt, one.chosen, one.rejected))
-            chosen_second = self.match(Match(one.prompt, one.rejected, one.chosen))
-            if np.array_equal(chosen_first, chosen_second):
-                self.counts["identical pairs dropped"] += 1
-                continue
-            rows.append({INPUTS: chosen_first, TARGETS: label_a})
-            rows.append({INPUTS: chosen_second, TARGETS: label_b})
-        return Examples(rows, group_size=2)
+        inputs = (
+            [self.match(one.match()), self.match(Match(one.prompt, one.rejected, one.chosen))]
+            for one in comparisons
+        )
+        return self._labelled(inputs, RANKER_LABELS)
 
-    def calibration(self, records: Iterable[RankedCandidates]) -> Examples:
+    def reward(self, comparisons: Iterable[Comparison]) -> Examples:
+        """Each comparison's two summaries, which stay together so that the post is no cue."""
+        inputs = ([*map(self.entry, one.match().entries())] for one in comparisons)
+        return self._labelled(inputs, REWARD_LABELS)
+
+    def calibration(
+        self,
+        records: Iterable[RankedCandidates],
+        y_ref: Callable[[RankedCandidates], Target] = sft_target,
+    ) -> Examples:
         """One example for each prompt that has a usable pair."""
-        rows = (self._calibration_example(record) for record in records)
+        rows = (self._calibration_example(record, y_ref(record)) for record in records)
         return Examples([row for row in rows if row is not None])
 
     def report(self) -> dict[str, float]:
@@ -105,13 +124,40 @@ class Featurizer:
         tokens, unknown = report.pop("tokens", 0), report.pop("unknown", 0)
         return report | {"% unknown tokens": round(100 * unknown / max(tokens, 1), 3)}
 
-    def _calibration_example(self, record: RankedCandidates) -> Example | None:
+    def _framed(self, frame: Sequence[str], prompt: str, *summaries: str) -> np.ndarray:
+        """A judge's input. The post may use any room that the summaries leave."""
+        context, *markers = map(self.vocabulary.encode, frame)
+        rest = []
+        for marker, summary in zip(markers, summaries, strict=True):
+            rest += [*marker, *self._fit_summary(summary, self.budget.summary)]
+        whole = self.budget.prompt + len(summaries) * self.budget.summary
+        post = self._fit_prompt(self._encode(prompt), whole - len(context) - len(rest) - 1)
+        return _array(context, post, rest, [EOS_ID])
+
+    def _labelled(self, inputs: Iterable[Sequence[np.ndarray]], labels: Sequence[str]) -> Examples:
+        """Each two inputs with the two labels, unless nothing tells them apart."""
+        targets = [_array([token, EOS_ID]) for token in label_tokens(self.vocabulary, labels)]
+        rows = []
+        for both in inputs:
+            if np.array_equal(both[0], both[1]):
+                self.counts["identical pairs dropped"] += 1
+                continue
+            rows += [
+                {INPUTS: one, TARGETS: label} for one, label in zip(both, targets, strict=True)
+            ]
+        return Examples(rows, group_size=2)
+
+    def _calibration_example(self, record: RankedCandidates, y_ref: Target) -> Example | None:
         """Target 0 is y_ref. Each distinct sequence appears once, however many pairs it is in."""
         sequences = [
             tuple(self.target(text, ended=ended))
             for text, ended in zip(record.candidates, record.ended, strict=True)
         ]
-        place = {tuple(self.target(record.reference)): 0}
+        place = {tuple(self.target(y_ref.text, ended=y_ref.ended)): 0}
+        score_at: dict[int, float] = {}
+        for tokens, score in zip(sequences, record.scores, strict=True):
+            if tokens:
+                score_at.setdefault(place.setdefault(tokens, len(place)), score)
         pairs = []
         for winner, loser in record.pairs:
             pair = sequences[winner], sequences[loser]
@@ -120,7 +166,7 @@ class Featurizer:
             elif not all(pair):
                 self.counts["pairs with no tokens dropped"] += 1
             else:
-                pairs.append([place.setdefault(tokens, len(place)) for tokens in pair])
+                pairs.append([place[tokens] for tokens in pair])
         if not pairs:
             self.counts["prompts with no pair dropped"] += 1
             return None
@@ -128,11 +174,9 @@ class Featurizer:
             INPUTS: self.prompt(record.prompt),
             TARGETS: stack_padded([_array(tokens) for tokens in place]),
             PAIRS: np.array(pairs, np.int32),
+            SCORES: np.array([score_at.get(at, 0) for at in place.values()], np.float32),
+            IS_CANDIDATE: np.array([at in score_at for at in place.values()], np.int32),
         }
-
-    @functools.cached_property
-    def _frame(self) -> list[list[int]]:
-        return [self.vocabulary.encode(marker) for marker in RANKER_FRAME]
 
     def _encode(self, text: str) -> list[int]:
         tokens = self.vocabulary.encode(text)
@@ -153,14 +197,14 @@ class Featurizer:
         return tokens[:room]
 
 
-def ranker_labels(vocabulary: Vocabulary) -> tuple[int, ...]:
-    """The tokens by which the ranker prefers the first summary, and the second."""
-    labels = [vocabulary.encode(label) for label in RANKER_LABELS]
+def label_tokens(vocabulary: Vocabulary, labels: Sequence[str]) -> tuple[int, ...]:
+    """The tokens by which a judge answers."""
+    encoded = [vocabulary.encode(label) for label in labels]
     require(
-        all(len(tokens) == 1 for tokens in labels),
-        f"The ranker needs a vocabulary in which each of {RANKER_LABELS} is one token.",
+        all(len(tokens) == 1 for tokens in encoded),
+        f"The judge needs a vocabulary in which each of {labels} is one token.",
     )
-    return tuple(tokens[0] for tokens in labels)
+    return tuple(tokens[0] for tokens in encoded)
 
 
 def _array(*parts: Sequence[int]) -> np.ndarray:

@@ -91,9 +91,27 @@ def parse_ranked(row: Row) -> RankedCandidates:
     count = len(parse_candidates(row).candidates)
     record = _record(RankedCandidates, {"ended": [True] * count} | canonical(row))
     require(record.reference, "there is no reference")
+    require(len(record.scores) == count, "'scores' needs one number per candidate")
     named = {index for pair in record.pairs for index in pair}
     require(named <= set(range(count)), "'pairs' names a candidate that is not there")
     return record
+
+
+def parse_output(row: Row) -> tuple[str, str, str]:
+    """The id, the prompt and the summary of a row of a system's outputs. One key may be empty.
+
+    Of the `candidates` of `slic decode`, or the `samples` of OpenAI's sampler, it takes the first.
+    """
+    extra = row.get("extra_fields")
+    columns = canonical({**(extra if isinstance(extra, dict) else {}), **row})
+    summary = columns.get("samples", columns.get("candidates", columns.get("summary")))
+    if isinstance(summary, list) and summary:
+        summary = summary[0]
+    if not isinstance(summary, str):
+        raise InputError(f"there is no text under 'summary' (the row has {', '.join(row)})")
+    name, prompt = (str(columns.get(key, "")) for key in ("id", "prompt"))
+    require(name or prompt, "the row needs its post's 'id' or 'prompt'")
+    return name, prompt, summary
 
 
 def parse_split(row: Row) -> Split | None:

@@ -54,10 +54,9 @@ class Sources(Settings):
             return release_files(to_path(self.data_dir), kind)
         return self.synthetic
 
-    @property
-    def uses_other_tasks(self) -> bool:
-        """Whether some data comes from a task that the fields here say nothing about."""
-        return any(map(self._other_task, KINDS))
+    def uses_other_task(self, kind: str) -> bool:
+        """Whether the data comes from a task that the fields here say nothing about."""
+        return self._other_task(kind) is not None
 
     def is_synthetic(self, kind: str) -> bool:
         """Whether a run's `posts` or `comparisons` are generated."""

@@ -1,5 +1,6 @@
 """Splits records by post, and keeps held-out posts out of training."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -73,6 +74,15 @@ def remove_overlap(
         "train": without(comparisons.get("train", []), unranked)
     }
     return posts | kept_posts, comparisons | kept_comparisons
+
+
+def with_references(comparisons: Iterable[Comparison], posts: Iterable[Post]) -> list[Comparison]:
+    """Comparisons with a y_ref: their own, their post's, or else the preferred summary."""
+    known = {post.prompt: post.reference for post in posts}
+    return [
+        dataclasses.replace(one, reference=one.reference or known.get(one.prompt, one.chosen))
+        for one in comparisons
+    ]
 
 
 def _prompts(records: Iterable[Prompt]) -> set[str]:

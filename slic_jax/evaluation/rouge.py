@@ -1,9 +1,15 @@
 """ROUGE by Google's rouge-score, made to see scripts other than Latin."""
 
+import dataclasses
 import functools
+import statistics
+from collections.abc import Sequence
 from typing import Any
 
 import regex
+
+from slic_jax.data.records import Entry
+from slic_jax.ranking.judges import PointwiseJudge
 
 KINDS = ("rouge1", "rouge2", "rougeL")
 
@@ -20,6 +26,15 @@ def rouge(reference: str, summary: str) -> dict[str, float]:
     """The F-measures, from 0 to 1. Text in the Latin script scores as in rouge-score."""
     scores = _scorer().score(reference, summary)
     return {kind: float(scores[kind].fmeasure) for kind in KINDS}
+
+
+@dataclasses.dataclass(frozen=True)
+class RougeJudge(PointwiseJudge):
+    """Ranks by likeness to the reference, as SLiC does, and so needs no preferences."""
+
+    def score(self, entries: Sequence[Entry]) -> list[float]:
+        """The mean of the three F-measures."""
+        return [statistics.fmean(rouge(one.reference, one.summary).values()) for one in entries]
 
 
 class _Tokenizer:

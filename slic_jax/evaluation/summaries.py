@@ -1,4 +1,4 @@
-"""Measures a system's summaries against the references, and a judge against human preferences."""
+"""Measures a system's summaries against the references, and against another system's."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -6,18 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from slic_jax.data.records import Comparison, Match, Post
+from slic_jax.data.lengths import is_similar, relative_length
+from slic_jax.data.records import Match, Post
+from slic_jax.evaluation import length
 from slic_jax.evaluation.rouge import rouge
-from slic_jax.metrics import bootstrap_interval
-from slic_jax.ranking.judges import Judge, longer_wins, wins
+from slic_jax.metrics import estimate
+from slic_jax.ranking.judges import Judge, wins
 
-#: Two summaries are of similar length if the shorter has at least this share of the other's words.
-SIMILAR_LENGTH = 0.8
+_WIN_RATE = "_win_rate"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ScoredSummary(Post):
-    """A system's summary of a post, with its words, and ROUGE and wins from 0 to 100."""
+    """A system's summary of a post, with its words, and ROUGE and wins from 0 to 100.
+
+    A measure may be there for only some of the posts.
+    """
 
     summary: str
     scores: dict[str, float]
@@ -28,7 +32,8 @@ def wins_over_references(
 ) -> np.ndarray:
     """Each summary's share of wins against its post's reference, from 0 to 100."""
     pairs = zip(posts, summaries, strict=True)
-    return _percent_won(judge, [Match(post.prompt, text, post.reference) for post, text in pairs])
+    matches = [Match(post.prompt, text, post.reference, post.reference) for post, text in pairs]
+    return np.asarray(100 * wins(judge, matches))
 
 
 def score_summaries(
@@ -41,7 +46,7 @@ def score_summaries(
             **dataclasses.asdict(post),
             summary=summary,
             scores=_text_scores(post.reference, summary)
-            | {f"{name}_win_rate": float(shares[index]) for name, shares in won.items()},
+            | {name + _WIN_RATE: float(shares[index]) for name, shares in won.items()},
         )
         for index, (post, summary) in enumerate(zip(posts, summaries, strict=True))
     ]
@@ -49,53 +54,54 @@ def score_summaries(
 
 def reference_scores(scored: ScoredSummary) -> ScoredSummary:
     """The same measures of the post's reference, which ties with itself before any judge."""
-    scores = dict.fromkeys(scored.scores, 50.0) | _text_scores(scored.reference, scored.reference)
+    ties = {name: 50.0 for name in scored.scores if name.endswith(_WIN_RATE)}
+    scores = _text_scores(scored.reference, scored.reference) | ties
     return dataclasses.replace(scored, summary=scored.reference, scores=scores)
 
 
 def system_results(scored: Sequence[ScoredSummary]) -> dict[str, Any]:
-    """Each measure's mean and interval, and the ranker's win rate where length is no cue."""
-    results: dict[str, Any] = {"n": len(scored)}
+    """Each measure's mean and interval, and each win rate with length taken into account."""
+    results: dict[str, Any] = {"n": len(scored)} | _estimates(scored)
+    ratios = [relative_length(one.summary, one.reference) for one in scored]
+    posts = [one.prompt for one in scored]
+    results["length_buckets"] = {}
     for name in scored[0].scores:
-        results |= _estimate(name, [one.scores[name] for one in scored], scored)
-    similar = [one for one in scored if _similar_length(one.summary, one.reference)]
+        if name.endswith(_WIN_RATE):
+            won = [one.scores[name] for one in scored]
+            results |= length.length_controlled(f"length_controlled_{name}", won, ratios)
+            results["length_buckets"][name] = length.by_bucket(won, ratios, posts)
+
+    similar = [one for one, ratio in zip(scored, ratios, strict=True) if is_similar(ratio)]
     results["similar_length_n"] = len(similar)
-    if similar:
+    if similar and "ranker_win_rate" in results:
         won = [one.scores["ranker_win_rate"] for one in similar]
-        results |= _estimate("similar_length_win_rate", won, similar)
+        results |= estimate("similar_length_win_rate", won, [one.prompt for one in similar])
     return results
 
 
-def agreement(judge: Judge, comparisons: Sequence[Comparison]) -> np.ndarray:
-    """How far the judge agrees with each comparison's label, over both orders, from 0 to 100."""
-    return _percent_won(judge, [Match(one.prompt, one.chosen, one.rejected) for one in comparisons])
+def paired_results(
+    scored: Sequence[ScoredSummary], baseline: Sequence[ScoredSummary]
+) -> dict[str, Any]:
+    """Each measure's mean gain over the baseline, post by post, on the posts that both have."""
+    others = {(one.id, one.prompt, one.reference): one.scores for one in baseline}
+    gains = []
+    for one in scored:
+        if other := others.get((one.id, one.prompt, one.reference)):
+            gain = {
+                name: score - other[name] for name, score in one.scores.items() if name in other
+            }
+            gains.append(dataclasses.replace(one, scores=gain))
+    return {"n": len(gains)} | _estimates(gains)
 
 
-def ranker_results(ranker: Judge, comparisons: Sequence[Comparison]) -> dict[str, Any]:
-    """The ranker's accuracy, beside that of "the longer summary wins"."""
-    return (
-        {"n": len(comparisons)}
-        | _estimate("accuracy", agreement(ranker, comparisons), comparisons)
-        | _estimate("longer_wins_accuracy", agreement(longer_wins, comparisons), comparisons)
-    )
+def _estimates(scored: Sequence[ScoredSummary]) -> dict[str, Any]:
+    results: dict[str, Any] = {}
+    for name in dict.fromkeys(name for one in scored for name in one.scores):
+        rows = [one for one in scored if name in one.scores]
+        results |= estimate(name, [one.scores[name] for one in rows], [one.prompt for one in rows])
+    return results
 
 
 def _text_scores(reference: str, summary: str) -> dict[str, float]:
     overlap = {kind: 100 * value for kind, value in rouge(reference, summary).items()}
     return {"words": float(len(summary.split()))} | overlap
-
-
-def _percent_won(judge: Judge, matches: Sequence[Match]) -> np.ndarray:
-    return np.asarray(100 * wins(judge, matches))
-
-
-def _estimate(name: str, values: Any, records: Sequence[Post | Comparison]) -> dict[str, Any]:
-    """A mean with its interval, for which posts are resampled."""
-    places: dict[str, int] = {}
-    posts = [places.setdefault(record.prompt, len(places)) for record in records]
-    return {name: float(np.mean(values)), f"{name}_ci": list(bootstrap_interval(values, posts))}
-
-
-def _similar_length(one: str, other: str) -> bool:
-    shorter, longer = sorted((len(one.split()), len(other.split())))
-    return shorter >= SIMILAR_LENGTH * longer

@@ -8,7 +8,7 @@ import jax
 
 from slic_jax import hosts
 from slic_jax.data import synthetic
-from slic_jax.data.features import RANKER_LABELS, Budget
+from slic_jax.data.features import RANKER_LABELS, REWARD_LABELS, Budget
 from slic_jax.data.vocabulary import Vocabulary
 from slic_jax.errors import InputError, require
 from slic_jax.partitioning import Partitioner, shardings_of
@@ -22,7 +22,7 @@ from slic_jax.t5.hugging_face import CONFIG_FILE, VOCABULARY_FILE, HuggingFaceCh
 from slic_jax.t5.network import T5, Params
 from slic_jax.t5.stored import StoredWeights
 
-Role = Literal["generator", "ranker"]
+Role = Literal["generator", "ranker", "reward"]
 
 _MODEL_FOLDER = "model"
 _MODEL_FILE = "model.json"
@@ -105,6 +105,11 @@ class Checkpoint:
         )
 
     @property
+    def is_judge(self) -> bool:
+        """Whether it is known to have been trained as a ranker or a reward model."""
+        return self.role in ("ranker", "reward")
+
+    @property
     def network(self) -> T5:
         """The network that the weights are for."""
         return T5(self.config)
@@ -166,8 +171,8 @@ class InitialModel(Settings):
         if self.checkpoint is not None:
             found = Checkpoint.open(self.checkpoint, role, self.vocabulary)
             require(
-                (role, found.role) != ("generator", "ranker"),
-                f"{self.checkpoint} is a ranker, which writes no summaries.",
+                not (role == "generator" and found.is_judge),
+                f"{self.checkpoint} is a judge, which writes no summaries.",
             )
         elif (config := self.architecture) is not None:
             found = Checkpoint(config, self._vocabulary(config), _RandomWeights(config, seed))
@@ -193,7 +198,7 @@ class InitialModel(Settings):
         require(config.vocab_size >= 512, "A learned vocabulary needs a vocab_size of 512 or more.")
         posts = synthetic.Synthetic(train_posts=200).posts()["train"]
         texts = [text for post in posts for text in (post.prompt, post.reference)]
-        return Vocabulary.learn(texts, size=config.vocab_size, words=RANKER_LABELS)
+        return Vocabulary.learn(texts, size=config.vocab_size, words=RANKER_LABELS + REWARD_LABELS)
 
 
 def _t5x_vocabulary(checkpoint: t5x.T5xCheckpoint, name: str | None) -> Vocabulary:

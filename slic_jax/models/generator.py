@@ -23,6 +23,9 @@ from slic_jax.t5.network import MAX_LOGITS, Params
 #: The feature that names a row's random stream: two 32-bit words.
 STREAM = "stream"
 
+Targets = Int[Array, "prompt candidate token"]
+Hidden = Float[Array, "prompt candidate token embed"]
+
 
 def random_stream(seed: int, name: str) -> np.ndarray:
     """The `STREAM` of the row with that id."""
@@ -44,17 +47,38 @@ class GeneratorModel(Model):
         self, params: Params, batch: Batch, dropout_rng: Array | None = None
     ) -> Float[Array, " prompt *candidate"]:
         """Log P(target | prompt), summed over the target's tokens."""
-        network = self._bind(params, dropout_rng)
         prompts, *_, tokens = batch[TARGETS].shape
         targets = batch[TARGETS].reshape(prompts, -1, tokens)
-        hidden = network.decode(network.encode(batch[INPUTS]), targets)
-        log_probs = _target_log_probs(
-            lambda hidden: self._bind(params).logits(hidden),
-            hidden,
-            targets,
-            self.network.config.vocab_size,
-        )
-        return jnp.sum(log_probs, axis=-1, where=targets > 0).reshape(batch[TARGETS].shape[:-1])
+        hidden = self.hidden_states(params, batch[INPUTS], targets, dropout_rng)
+        return self.log_likelihoods(params, hidden, targets).reshape(batch[TARGETS].shape[:-1])
+
+    def hidden_states(
+        self, params: Params, inputs: Array, targets: Targets, dropout_rng: Array | None = None
+    ) -> Hidden:
+        """The states from which the targets' tokens are predicted."""
+        network = self._bind(params, dropout_rng)
+        hidden: Array = network.decode(network.encode(inputs), targets)
+        return hidden
+
+    def logits(self, params: Params, hidden: Float[Array, "*token embed"]) -> Array:
+        """The whole vocabulary's, for states that `map_positions` has cut to size."""
+        logits: Array = self._bind(params).logits(hidden)
+        return logits
+
+    def log_likelihoods(
+        self, params: Params, hidden: Hidden, targets: Targets
+    ) -> Float[Array, "prompt candidate"]:
+        """`score_batch`, from the states."""
+        vocab_size = self.network.config.vocab_size
+
+        def log_probs(states: Array, wanted: Array) -> Array:
+            logits = self.logits(params, states)
+            # A masked sum fuses with the softmax's gradient, where a gather would need a scatter.
+            is_wanted = jnp.arange(vocab_size) == wanted[..., None]
+            return jnp.sum(logits, axis=-1, where=is_wanted) - jax.nn.logsumexp(logits, axis=-1)
+
+        each = map_positions(log_probs, (hidden, targets), vocab_size)
+        return jnp.sum(each, axis=-1, where=targets > 0)
 
     def predict_batch_with_aux(
         self, params: Params, batch: Batch, decoding: Decoding
@@ -74,25 +98,16 @@ class GeneratorModel(Model):
         return decodes.tokens, {"ended": decodes.ended}
 
 
-def _target_log_probs(
-    to_logits: Callable[[Array], Array],
-    hidden: Float[Array, "prompt candidate token embed"],
-    targets: Int[Array, "prompt candidate token"],
-    vocab_size: int,
+def map_positions(
+    function: Callable[..., Array], arrays: tuple[Array, ...], logits_each: int
 ) -> Float[Array, "prompt candidate token"]:
-    """Each target token's log-probability, with no more than `MAX_LOGITS` logits alive."""
-
-    def log_probs(position: tuple[Array, Array]) -> Array:
-        logits, wanted = to_logits(position[0]), position[1]
-        # A masked sum fuses with the softmax's gradient, where a gather would need a scatter.
-        is_wanted = jnp.arange(vocab_size) == wanted[..., None]
-        return jnp.sum(logits, axis=-1, where=is_wanted) - jax.nn.logsumexp(logits, axis=-1)
-
-    prompts, positions = len(targets), targets[0].size
+    """The function's value at each target position, with no more than `MAX_LOGITS` logits alive."""
+    shape = arrays[0].shape[:3]
+    prompts, positions = shape[0], shape[1] * shape[2]
     devices = max(jax.sharding.get_abstract_mesh().size, 1)
-    pieces = math.ceil(positions / max(1, MAX_LOGITS * devices // (prompts * vocab_size)))
+    pieces = math.ceil(positions / max(1, MAX_LOGITS * devices // (prompts * logits_each)))
     if pieces == 1:
-        return log_probs((hidden, targets))
+        return function(*arrays)
 
     def cut(array: Array) -> Array:
         """Across prompts, whose axis is sharded."""
@@ -102,5 +117,5 @@ def _target_log_probs(
 
     # Under the map's own `batch_size`, bfloat16 would take a gradient of the output layer for
     # each position.
-    parts: Array = jax.lax.map(jax.checkpoint(log_probs), (cut(hidden), cut(targets)))
-    return parts.swapaxes(0, 1).reshape(prompts, -1)[:, :positions].reshape(targets.shape)
+    parts: Array = jax.lax.map(jax.checkpoint(lambda part: function(*part)), [*map(cut, arrays)])
+    return parts.swapaxes(0, 1).reshape(prompts, -1)[:, :positions].reshape(shape)

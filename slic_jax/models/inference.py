@@ -1,4 +1,4 @@
-"""Models with their weights, working on text: n rows in give n rows out, in order."""
+"""The generator with its weights, working on text: n rows in give n rows out, in order."""
 
 import collections
 import dataclasses
@@ -14,13 +14,12 @@ import numpy as np
 from slic_jax import preemption
 from slic_jax.data.batching import INPUTS, TARGETS, Examples, stack_padded
 from slic_jax.data.features import MAX_TOKENS, Budget, Featurizer
-from slic_jax.data.records import Candidates, Match, Prompt
+from slic_jax.data.records import Candidates, Prompt
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
 from slic_jax.models.base import Model
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.models.generator import STREAM, GeneratorModel, random_stream
-from slic_jax.models.ranker import RankingModel
 from slic_jax.partitioning import Partitioner
 from slic_jax.t5.config import DType
 from slic_jax.t5.network import Params
@@ -190,29 +189,6 @@ class Generator:
         self.counts.update(counts)
 
 
-@dataclasses.dataclass(frozen=True)
-class Ranker:
-    """The ranking model as a judge."""
-
-    model: RankingModel
-    params: Params = dataclasses.field(repr=False)
-    partitioner: Partitioner
-    featurizer: Featurizer
-
-    @classmethod
-    def of(cls, checkpoint: Checkpoint, partitioner: Partitioner) -> "Ranker":
-        """Reads the checkpoint's weights."""
-        model = RankingModel(checkpoint.network_on(partitioner), checkpoint.vocabulary)
-        featurizer = Featurizer(checkpoint.vocabulary, checkpoint.budget or Budget())
-        return cls(model, checkpoint.read_params(partitioner), partitioner, featurizer)
-
-    def __call__(self, matches: Sequence[Match]) -> np.ndarray:
-        """The probability that each match's first summary is the better one."""
-        examples = Examples([{INPUTS: self.featurizer.match(match)} for match in matches])
-        log_odds = map_examples(self.model.log_odds, self.params, examples, self.partitioner)
-        return np.asarray(0.5 + np.tanh(np.asarray(log_odds, float) / 2) / 2)
-
-
 def load(
     model: str | os.PathLike[str],
     dtype: DType = "float32",
@@ -225,22 +201,10 @@ def load(
     A trained model shortens long prompts as its training did, unless `max_prompt_tokens` is given.
     """
     checkpoint = Checkpoint.open(model).computed_in(dtype)
-    require(checkpoint.role != "ranker", f"{model} is a ranker, which writes no summaries.")
+    require(not checkpoint.is_judge, f"{model} is a judge, which writes no summaries.")
     if max_prompt_tokens is not None:
         checkpoint = dataclasses.replace(checkpoint, budget=Budget(prompt=max_prompt_tokens))
     return Generator.of(checkpoint, partitioner or Partitioner())
-
-
-def load_ranker(
-    model: str | os.PathLike[str],
-    dtype: DType = "float32",
-    *,
-    partitioner: Partitioner | None = None,
-) -> Ranker:
-    """Loads a run's ranker, its stage's folder, or any other model trained on its template."""
-    checkpoint = Checkpoint.open(model, "ranker").computed_in(dtype)
-    require(checkpoint.role != "generator", f"{model} is a generator, not a ranker.")
-    return Ranker.of(checkpoint, partitioner or Partitioner())
 
 
 def _require_texts(**arguments: Sequence[str]) -> None:

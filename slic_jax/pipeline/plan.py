@@ -12,6 +12,7 @@ from slic_jax.data.batching import bucket, inference_rows
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import InputError, require, suggestion
 from slic_jax.files import Row
+from slic_jax.models.calibration import SlicObjective
 from slic_jax.models.checkpoint import Role
 from slic_jax.partitioning import MeshShape, Partitioner, mesh_shapes
 from slic_jax.pipeline.recipe import Recipe
@@ -58,7 +59,7 @@ def plan(recipe: Recipe, device: str, devices: int) -> Row:
     capacity = _capacity(device)
     notes: list[str] = []
     models = {}
-    for role in recipe.partitioners:
+    for role in recipe.models:
         config = _architecture(recipe, role, notes)
         mesh = recipe.mesh_shape(role, config, devices)
         models[role] = PlannedModel(recipe, role, config, mesh)
@@ -72,7 +73,7 @@ def plan(recipe: Recipe, device: str, devices: int) -> Row:
             "flops": flops,
             "per": unit,
         }
-        for name, model, memory, flops, unit in _stages(recipe, models)
+        for name, (model, memory, flops, unit) in _stages(recipe, models).items()
     }
     if not all(stage["fits"] for stage in stages.values()):
         notes.append(_advice(recipe, models, capacity))
@@ -105,6 +106,18 @@ class PlannedModel:
         """Their number."""
         return sum(like.size for like in jax.tree.leaves(self.network.param_shapes()))
 
+    @property
+    def calibration_width(self) -> int:
+        """The targets of one prompt under the recipe's objective."""
+        recipe = self.recipe
+        if not isinstance(recipe.objective, SlicObjective):
+            return 1
+        return 1 + (recipe.sampling.num_samples if "candidates" in recipe.stages else 2)
+
+    def flops(self, sequences: int = 1) -> int:
+        """The arithmetic of one example's forward pass."""
+        return costs.forward_flops(self.config, self.example(sequences))
+
     def example(self, sequences: int = 1) -> Load:
         """One example that fills its budget."""
         budget = self.recipe.budget
@@ -126,11 +139,19 @@ class PlannedModel:
 
     def training(self, training: Training, sequences: int = 1) -> Memory:
         """The state is the weights, their summed gradient and the optimiser's statistics."""
-        statistics = optimizer_layout(training.make_optimizer(), self._layout, self._partitioner)
+        optimizer, shapes = training.make_optimizer(), _statistics(training, self.network)
+        statistics = optimizer_layout(optimizer, shapes, self._layout, self._partitioner)
         load = self.training_load(training, sequences)
         updating = 3 * _bytes(self._layout)  # The optimiser works on all the arrays at once.
         working = max(costs.training_bytes(self.network, self.mesh, load), updating)
         return Memory(_bytes([self._layout, self._layout, statistics]), working)
+
+    def calibration(self) -> Memory:
+        """`training`, with the frozen model's weights if the objective holds them."""
+        objective = self.recipe.objective
+        memory = self.training(self.recipe.calibration_training, self.calibration_width)
+        frozen = _bytes(self._layout) if objective and objective.needs_frozen_weights else 0
+        return memory._replace(state=memory.state + frozen)
 
     def inference(self, decoding: Decoding | None = None) -> Memory:
         """The state is the weights."""
@@ -160,68 +181,64 @@ class _Imagined(Partitioner):
         return jax.sharding.AbstractMesh((self.data, self.fsdp, self.model), MeshShape._fields)
 
 
-def _stages(
-    recipe: Recipe, models: dict[Role, PlannedModel]
-) -> list[tuple[str, PlannedModel, Memory, int, str]]:
-    generator, ranker = models["generator"], models["ranker"]
-    m, sft, calibration = (
-        recipe.sampling.num_samples,
-        recipe.sft_training,
-        recipe.calibration_training,
-    )
-    judging, decoding = ranker.inference(), generator.inference(recipe.decoding)
+class _Stage(NamedTuple):
+    model: PlannedModel
+    memory: Memory
+    flops: int
+    per: str
 
-    def flops(model: PlannedModel, sequences: int = 1) -> int:
-        return costs.forward_flops(model.config, model.example(sequences))
+
+def _stages(recipe: Recipe, models: dict[Role, PlannedModel]) -> dict[str, _Stage]:
+    """A reward model is planned as a ranker, which reads one more summary."""
+    generator, judge = models["generator"], models.get("ranker")
+    sft, calibration = recipe.sft_training, recipe.calibration_training
+    decoding = generator.inference(recipe.decoding)
+    judging = judge.inference() if judge else Memory(0, 0)
+    match = judge.flops() if judge else 0
 
     def validated(training: Memory, *working: int) -> Memory:
         return training._replace(working=max(training.working, *working))
 
-    return [
-        (
-            "sft",
+    stages = {
+        "sft": _Stage(
             generator,
             validated(generator.training(sft), generator.inference().working),
-            3 * sft.batch_size * flops(generator),
+            3 * sft.batch_size * generator.flops(),
             "step",
         ),
-        (
-            "ranker",
-            ranker,
-            validated(ranker.training(recipe.ranker_training), judging.working),
-            3 * recipe.ranker_training.batch_size * flops(ranker),
-            "step",
-        ),
-        (
-            "candidates",
+        "candidates": _Stage(
             generator,
-            generator.inference(recipe.sampling),
-            flops(generator, m),
+            generator.inference(recipe.drawing),
+            generator.flops(recipe.drawing.num_samples),
             "post",
         ),
-        ("pairs", ranker, judging, (m - 1) * flops(ranker), "post"),
-        (
-            "calibrate",
+        "calibrate": _Stage(
             generator,
             # Its validation loads the ranker beside all that the training holds.
-            validated(generator.training(calibration, 1 + m), decoding.working, judging.peak),
-            3 * calibration.batch_size * flops(generator, 1 + m),
+            validated(generator.calibration(), decoding.working, judging.peak),
+            3 * calibration.batch_size * generator.flops(generator.calibration_width),
             "step",
         ),
-        (
-            "evaluate",
-            generator if decoding.peak > judging.peak else ranker,
+        "evaluate": _Stage(
+            judge if judge and judging.peak >= decoding.peak else generator,
             max(decoding, judging, key=lambda memory: memory.peak),
-            flops(generator, recipe.decoding.width) + 2 * flops(ranker),
+            generator.flops(recipe.decoding.width) + 2 * match,
             "summary",
         ),
-    ]
+    }
+    if judge:
+        training = validated(judge.training(recipe.ranker_training), judging.working)
+        step = 3 * recipe.ranker_training.batch_size * match
+        stages |= dict.fromkeys(("ranker", "reward"), _Stage(judge, training, step, "step"))
+    if judge and "candidates" in recipe.stages and not recipe.own_judge:
+        stages["pairs"] = _Stage(judge, judging, (recipe.drawing.num_samples - 1) * match, "post")
+    return {name: stages[name] for name in recipe.stages if name in stages}
 
 
 def _advice(recipe: Recipe, models: dict[Role, PlannedModel], capacity: int) -> str:
     """Gives each model the mesh on which it needs least, and says whether that is enough."""
     best = {role: _leanest(model) for role, model in models.items()}
-    peak = max(memory.peak for _, _, memory, _, _ in _stages(recipe, best))
+    peak = max(stage.memory.peak for stage in _stages(recipe, best).values())
     flags = " ".join(
         f"--gin.{role}/Partitioner.{axis}={getattr(model.mesh, axis)}"
         for role, model in best.items()
@@ -243,8 +260,7 @@ def _leanest(model: PlannedModel) -> PlannedModel:
     def peak(one: PlannedModel) -> int:
         if one.role == "ranker":
             return max(one.training(recipe.ranker_training).peak, one.inference().peak)
-        calibration = one.training(recipe.calibration_training, 1 + recipe.sampling.num_samples)
-        return max(calibration.peak, one.inference(recipe.sampling).peak)
+        return max(one.calibration().peak, one.inference(recipe.drawing).peak)
 
     # More than 8 devices on the model axis would reach across hosts at every layer.
     near = [mesh for mesh in meshes if mesh.model <= 8] or meshes
@@ -252,7 +268,7 @@ def _leanest(model: PlannedModel) -> PlannedModel:
 
 
 def _architecture(recipe: Recipe, role: Role, notes: list[str]) -> T5Config:
-    initial = recipe.generator if role == "generator" else recipe.ranker
+    initial = recipe.models[role]
     try:
         config = initial.read_architecture(role)
     except HubError:
@@ -276,6 +292,12 @@ def _capacity(device: str) -> int:
             f"Unknown device {device!r}: give one of {known}, or a size, as 24GiB.{hint}"
         )
     return int(DEVICE_GIB[name] * 2**30)
+
+
+@functools.cache
+def _statistics(training: Training, network: T5) -> Any:
+    """The shapes of the optimiser's state, which take a second to trace and suit every mesh."""
+    return jax.eval_shape(training.make_optimizer().init, network.param_shapes())
 
 
 def _bytes(layout: Any) -> int:

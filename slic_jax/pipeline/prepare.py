@@ -14,7 +14,7 @@ from slic_jax.data.records import (
     Split,
     stable_hash,
 )
-from slic_jax.data.sources import KINDS, Sources
+from slic_jax.data.sources import Sources
 from slic_jax.errors import require
 from slic_jax.files import Row, read_records, write_records
 from slic_jax.paths import AnyPath
@@ -27,16 +27,16 @@ R = TypeVar("R", bound=Prompt)
 _Corpus = tuple[splits.Splits[Post], splits.Splits[Comparison]]
 
 
-def run_prepare(directory: RunDirectory, sources: Sources) -> Folder:
+def run_prepare(directory: RunDirectory, sources: Sources, kinds: tuple[str, ...]) -> Folder:
     """The stage's folder. Says what the data is, whether or not it had to be read."""
-    if sources.uses_other_tasks:
+    if any(map(sources.uses_other_task, kinds)):
         # Nothing tells whether another task has changed but reading it.
-        corpus = _read(sources)
-        data = _Data(fingerprint(corpus), sources, corpus)
+        corpus = _read(sources, kinds)
+        data = _Data(fingerprint(corpus), kinds, sources, corpus)
     else:
         # A file is split in one way as the user's own, and in another as a part of the release.
-        origins = [(sources.origin(kind), bool(getattr(sources, kind))) for kind in KINDS]
-        data = _Data(fingerprint(origins), sources)
+        origins = [(sources.origin(kind), bool(getattr(sources, kind))) for kind in kinds]
+        data = _Data(fingerprint(origins), kinds, sources)
     folder = directory.stage("prepare", prepare, data=data)
     for kind, counts in folder.manifest["summary"].items():
         logger.info("  %s (%s): %s", kind, sources.describe(kind), describe(counts))
@@ -70,6 +70,7 @@ class _Data:
     """The data's identity, which does not depend on where its files lie, and the way to it."""
 
     content: str
+    kinds: tuple[str, ...]
     sources: Sources = dataclasses.field(metadata=INCIDENTAL)
     corpus: _Corpus | None = dataclasses.field(default=None, metadata=INCIDENTAL)
 
@@ -80,16 +81,16 @@ def prepare(folder: Folder, *, data: _Data, **_resources: object) -> Row:
 
 
 def _prepare(folder: Folder, data: _Data) -> Row:
-    all_posts, all_comparisons = data.corpus or _read(data.sources)
+    all_posts, all_comparisons = data.corpus or _read(data.sources, data.kinds)
     posts, comparisons = splits.remove_overlap(all_posts, all_comparisons)
     require(
         not comparisons["train"] or any(one.chosen != one.rejected for one in comparisons["train"]),
         "In every training comparison, the chosen and the rejected summary are the same.",
     )
-    return {
-        "posts": _write(folder, "posts", all_posts, posts),
-        "comparisons": _write(folder, "comparisons", all_comparisons, comparisons),
-    }
+    summary = {"posts": _write(folder, "posts", all_posts, posts)}
+    if "comparisons" in data.kinds:
+        summary["comparisons"] = _write(folder, "comparisons", all_comparisons, comparisons)
+    return summary
 
 
 def _write(folder: Folder, kind: str, found: splits.Splits[R], kept: splits.Splits[R]) -> Row:
@@ -105,7 +106,7 @@ def _write(folder: Folder, kind: str, found: splits.Splits[R], kept: splits.Spli
     return counts
 
 
-def _read(sources: Sources) -> _Corpus:
+def _read(sources: Sources, kinds: tuple[str, ...]) -> _Corpus:
     from slic_jax import tasks  # noqa: PLC0415 (TensorFlow takes seconds to load)
     from slic_jax.tasks.reading import read_task  # noqa: PLC0415
 
@@ -115,5 +116,6 @@ def _read(sources: Sources) -> _Corpus:
         {
             split: read_task(sources.comparisons_task, split, layouts.parse_comparison)
             for split in COMPARISON_SPLITS
+            if "comparisons" in kinds
         },
     )

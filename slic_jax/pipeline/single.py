@@ -13,10 +13,11 @@ from slic_jax.data.records import Candidates, Prompt
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
 from slic_jax.files import Row, read_jsonl, write_records
-from slic_jax.models.inference import Generator, Ranker
+from slic_jax.models.inference import Generator
+from slic_jax.models.judges import Ranker, Reward
 from slic_jax.paths import AnyPath, resolved
 from slic_jax.progress import logger, track
-from slic_jax.ranking.tournament import tournament
+from slic_jax.ranking.pairing import papers_pairing
 from slic_jax.runs.shards import SHARD_SIZE
 
 T = TypeVar("T")
@@ -54,11 +55,13 @@ def score_file(load: Callable[[], Generator], source: AnyPath, output: AnyPath) 
     _report_cuts(generator.counts)
 
 
-def rank_file(load: Callable[[], Ranker], source: AnyPath, output: AnyPath, seed: int) -> None:
-    """Writes each row of candidates with its tournament's pairs and best decode."""
+def rank_file(
+    load: Callable[[], Ranker | Reward], source: AnyPath, output: AnyPath, seed: int
+) -> None:
+    """Writes each row of candidates with its pairs, best decode and scores."""
     records = _read(source, output, layouts.parse_candidates)
     ranker = load()
-    _write(output, records, lambda shard: tournament(shard, ranker, seed))
+    _write(output, records, lambda shard: papers_pairing(shard, ranker, seed))
     _report_cuts(ranker.featurizer.counts)
 
 

@@ -1,1 +1,1 @@
-"""Tournaments over a judge function. Nothing here knows a model."""
+"""Tournaments, pairs and rejection sampling over a judge function. Nothing here knows a model."""

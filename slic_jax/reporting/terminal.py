@@ -1,6 +1,6 @@
 """A run's results and its plan, for the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -8,32 +8,33 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-_MEASURES = {
-    "words": "Words",
-    "rouge1": "ROUGE-1",
-    "rouge2": "ROUGE-2",
-    "rougeL": "ROUGE-L",
-    "ranker_win_rate": "Ranker win %",
-    "similar_length_win_rate": "at similar length",
-    "judge_win_rate": "Judge win %",
-}
+from slic_jax.reporting import tables
+from slic_jax.reporting.results import gains_table, judges_table, systems_table
+
 _MAX_EXCERPT = 300
+#: With more, an interval goes below its figure.
+_MOST_WIDE_COLUMNS = 4
 
 
-def render_results(results: Mapping[str, Any]) -> RenderableType:
-    """The table, what to keep in mind when reading it, and a few summaries side by side."""
-    ranker = results["ranker"]
-    notes = [
-        "Wins are against the reference. Brackets are 95% bootstrap intervals over posts.",
-        f"Ranker accuracy: {_estimate(ranker, 'accuracy')} on {ranker['n']} validation "
-        "comparisons, among them those that picked its checkpoint.",
-        f"'The longer summary wins': {_estimate(ranker, 'longer_wins_accuracy')}.",
-        "The ranker also made the pairs and picked the checkpoint, so its win rate flatters.",
-    ]
-    if results["synthetic"]:
-        notes.append("This run used synthetic data, and says nothing about real summaries.")
-    examples = [_example(example) for example in results["examples"]]
-    return Group(*examples, _table(results["systems"]), Text("\n".join(notes)))
+def render_results(
+    results: Mapping[str, Any], examples: Sequence[Mapping[str, Any]]
+) -> RenderableType:
+    """A few summaries side by side, and the tables."""
+    shown = judges_table(results), gains_table(results), systems_table(results)
+    return Group(
+        *(_example({"post": one["prompt"]} | one["summaries"]) for one in examples),
+        *(render_table(table.transposed()) for table in shown if table.rows),
+    )
+
+
+def render_table(table: tables.Table) -> RenderableType:
+    """Its title, its rows and its notes. As `Text`, no cell can restyle the terminal."""
+    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name, numeric in zip(table.columns, table.numeric, strict=True):
+        drawn.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*(Text(_cell(cell, narrow=len(row) > _MOST_WIDE_COLUMNS)) for cell in row))
+    return Group(Text(table.title, style="bold"), drawn, *map(Text, table.notes), "")
 
 
 def render_plan(plan: Mapping[str, Any]) -> RenderableType:
@@ -65,32 +66,18 @@ def render_plan(plan: Mapping[str, Any]) -> RenderableType:
     return Group(Text(heading), table, Text("\n".join(notes)))
 
 
-def _table(systems: Mapping[str, Mapping[str, Any]]) -> Table:
-    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-    for name in systems:
-        table.add_column(name, justify="right")
-    for key, label in _MEASURES.items():
-        if any(key in system for system in systems.values()):
-            table.add_row(label, *(_estimate(system, key, "\n") for system in systems.values()))
-    counts = (f"{system['similar_length_n']} of {system['n']}" for system in systems.values())
-    table.add_row("Similar in length", *counts)
-    return table
-
-
-def _estimate(measures: Mapping[str, Any], key: str, gap: str = " ") -> str:
-    if key not in measures:
-        return "-"
-    low, high = measures[f"{key}_ci"]
-    return f"{measures[key]:.1f}" + ("" if low == high else f"{gap}[{low:.1f}, {high:.1f}]")
+def _cell(cell: tables.Cell, *, narrow: bool) -> str:
+    if narrow and isinstance(cell, tables.Estimate):
+        return f"{cell.figure}\n{cell.interval}".strip()
+    return tables.show(cell)
 
 
 def _example(texts: Mapping[str, str]) -> Table:
     table = Table(box=None, show_header=False, pad_edge=False)
     table.add_column(style="bold", no_wrap=True)
     for name, text in texts.items():
-        # As `Text`, and without control characters, a post cannot restyle the terminal.
-        excerpt = Text(" ".join("".join(c if c.isprintable() else " " for c in text).split()))
+        excerpt = Text(tables.show(text))
         excerpt.truncate(_MAX_EXCERPT, overflow="ellipsis")
-        table.add_row(name, excerpt)
+        table.add_row(Text(name), excerpt)
     table.add_row()
     return table

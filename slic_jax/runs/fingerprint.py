@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import json
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -61,5 +62,10 @@ def _code(definition: Any) -> dict[str, str]:
     """A plug-in is known by its whole module, since it may call anything there."""
     described = {"__name__": definition.__qualname__}
     if definition.__module__.partition(".")[0] != _PACKAGE:
-        described["__source__"] = digest(Path(inspect.getfile(definition)))
+        file = getattr(sys.modules.get(definition.__module__), "__file__", None)
+        if file is None or not Path(file).is_file():  # As in a notebook's cell.
+            raise InputError(
+                f"A run cannot tell when {definition.__qualname__} changes. Define it in a module."
+            )
+        described["__source__"] = digest(Path(file))
     return described

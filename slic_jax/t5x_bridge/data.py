@@ -8,7 +8,7 @@ import seqio
 import tensorflow as tf
 
 from slic_jax import tasks
-from slic_jax.data.batching import INPUTS, PAIRS, TARGETS
+from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS
 from slic_jax.data.records import Candidates
 from slic_jax.data.sources import Sources
 from slic_jax.errors import require
@@ -66,7 +66,8 @@ class FeatureConverter(seqio.FeatureConverter):
                 TARGETS: row.get("candidates", row["targets"]),
                 STREAM: tf.ensure_shape(tf.numpy_function(stream, [name], tf.uint32, False), [2]),
             }
-            return converted | ({PAIRS: row["pairs"]} if "pairs" in row else {})
+            verdicts = (PAIRS, SCORES, IS_CANDIDATE) if PAIRS in row else ()
+            return converted | {name: row[name] for name in verdicts}
 
         lengths = {name: task_feature_lengths[name] for name in self.TASK_FEATURES}
         return seqio.utils.trim_and_pad_dataset(ds, lengths).map(convert)

@@ -11,7 +11,7 @@ from jaxtyping import Array
 from t5x.models import BaseModel
 
 from slic_jax.data.batching import PAIRS
-from slic_jax.data.features import ranker_labels
+from slic_jax.data.records import sft_target
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
 from slic_jax.models.base import Batch, Model
@@ -82,6 +82,11 @@ class Calibration(Generator):
         objective: SlicObjective,
         optimizer_def: Any = None,
     ) -> None:
+        require(
+            not (objective.needs_frozen_scores or objective.needs_frozen_weights)
+            and objective.y_ref is sft_target,
+            "Under t5x there is no frozen model, and y_ref is the reference. Use `slic run`.",
+        )
         super().__init__(initial, decoding, optimizer_def)
         self.model = CalibrationModel(self.model.network, self.model.vocabulary, objective)
 
@@ -102,7 +107,7 @@ class Ranker(_Bridge):
     def predict_batch_with_aux(self, params: Params, batch: Batch) -> Prediction:
         """The token `A` or `B`, and the log-odds of `A`."""
         log_odds = self.model.log_odds(params, batch)
-        first, second = ranker_labels(self.model.vocabulary)
+        first, second = self.model.label_tokens
         return jnp.where(log_odds > 0, first, second)[:, None], {"log_odds": log_odds}
 
     def predict_batch(self, params: Params, batch: Batch) -> Array:

@@ -6,7 +6,7 @@ seqio would trim them from the right, which loses summary B and EOS, so they are
 
 from collections.abc import Mapping
 
-from slic_jax.data.batching import INPUTS, PAIRS, TARGETS, stack_padded
+from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS, stack_padded
 from slic_jax.data.features import Budget, Featurizer
 from slic_jax.data.records import Comparison, Post, RankedCandidates
 from slic_jax.data.vocabulary import Vocabulary
@@ -36,40 +36,35 @@ def ranking(one: Comparison, vocabulary: Vocabulary, lengths: Lengths) -> list[R
 
 def human_pair(one: Comparison, vocabulary: Vocabulary, lengths: Lengths) -> list[Row]:
     """A comparison as a tournament of two, and its summaries under their own names too."""
-    record = RankedCandidates(
-        id=one.id,
-        prompt=one.prompt,
-        reference=one.reference,
-        candidates=(one.chosen, one.rejected),
-        ended=(True, True),
-        pairs=((0, 1),),
-        best_decode=0,
-    )
     featurizer = Featurizer(vocabulary, _budget(lengths))
     pair = {"chosen": featurizer.target(one.chosen), "rejected": featurizer.target(one.rejected)}
-    return [row | pair for row in tournament(record, vocabulary, lengths, width=2)]
+    return [row | pair for row in tournament(one.as_ranked(), vocabulary, lengths, width=2)]
 
 
 def tournament(
     record: RankedCandidates, vocabulary: Vocabulary, lengths: Lengths, *, width: int
 ) -> list[Row]:
-    """y_ref as `targets`, with `candidates` and `pairs` as the calibration model reads them."""
+    """y_ref as `targets`, with the candidates and verdicts as the calibration model reads them."""
     featurizer = Featurizer(vocabulary, _budget(lengths))
     shapes = tournament_shapes(lengths, width)
     return [
-        {
-            "inputs": row[INPUTS],
-            "targets": featurizer.target(record.reference),
-            "candidates": stack_padded([row[TARGETS]], (1, *shapes["candidates"]))[0],
-            "pairs": stack_padded([row[PAIRS]], (1, *shapes["pairs"]))[0],
+        {"inputs": row[INPUTS], "targets": featurizer.target(record.reference)}
+        | {
+            name: stack_padded([row[TARGETS if name == "candidates" else name]], (1, *shape))[0]
+            for name, shape in shapes.items()
         }
         for row in featurizer.calibration([record]).rows
     ]
 
 
-def tournament_shapes(lengths: Lengths, width: int) -> dict[str, tuple[int, int]]:
+def tournament_shapes(lengths: Lengths, width: int) -> dict[str, tuple[int, ...]]:
     """The fixed shapes for up to `width` candidates, which follow y_ref."""
-    return {"candidates": (1 + width, _budget(lengths).summary), "pairs": (width - 1, 2)}
+    return {
+        "candidates": (1 + width, _budget(lengths).summary),
+        PAIRS: (width - 1, 2),
+        SCORES: (1 + width,),
+        IS_CANDIDATE: (1 + width,),
+    }
 
 
 def _budget(lengths: Lengths) -> Budget:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import operator
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ import seqio
 import tensorflow as tf
 
 from slic_jax.data import layouts, splits
+from slic_jax.data.batching import SCORES
 from slic_jax.data.records import (
     COMPARISON_SPLITS,
     POST_SPLITS,
@@ -85,12 +87,8 @@ class _Data:
         return self._comparisons.get(split, [])
 
     def with_references(self, split: Split) -> Sequence[Comparison]:
-        """Comparisons with a y_ref: their own, their post's, or else the preferred summary."""
-        known = {post.prompt: post.reference for part in self._posts.values() for post in part}
-        return [
-            dataclasses.replace(one, reference=one.reference or known.get(one.prompt, one.chosen))
-            for one in self.comparisons(split)
-        ]
+        posts = itertools.chain(*self._posts.values())
+        return splits.with_references(self.comparisons(split), posts)
 
     @functools.cached_property
     def _posts(self) -> splits.Splits[Post]:
@@ -146,7 +144,10 @@ class _Task:
             shapes: dict[str, Sequence[int | None]] = dict.fromkeys(names, (None,))
             if self.width is not None:
                 shapes |= features.tournament_shapes(lengths, self.width)
-            signature = {name: tf.TensorSpec(shape, tf.int32) for name, shape in shapes.items()}
+            signature = {
+                name: tf.TensorSpec(shape, tf.float32 if name == SCORES else tf.int32)
+                for name, shape in shapes.items()
+            }
             signature |= {name: tf.TensorSpec([], tf.string) for name in _TEXT_FEATURES}
 
             def rows() -> Iterator[Row]:

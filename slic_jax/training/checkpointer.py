@@ -18,10 +18,12 @@ class History:
     Attributes:
         validations: The metrics of each validation, with its `step`.
         best_step: The step to keep, once there has been a validation.
+        steps: The metrics of each training step, with its `step`.
     """
 
     validations: list[dict[str, float]] = dataclasses.field(default_factory=list)
     best_step: int | None = None
+    steps: list[dict[str, float]] = dataclasses.field(default_factory=list)
 
 
 class _Manager(ocp.CheckpointManager):

@@ -20,9 +20,13 @@ _SECONDS_BETWEEN_LINES = 60
 
 
 class Log:
-    """Checks and writes each step's metrics one step late, so that the devices never wait."""
+    """Checks and writes each step's metrics one step late, so that the devices never wait.
 
-    def __init__(self, folder: AnyPath, first_step: int) -> None:
+    It also appends them to `steps`, which holds those of the steps before `first_step`.
+    """
+
+    def __init__(self, folder: AnyPath, first_step: int, steps: list[dict[str, float]]) -> None:
+        self._steps = steps
         self._pending: tuple[int, Metrics] | None = None
         self._last_line = time.monotonic()
         # SummaryWriter writes from a thread, and hangs its caller once a full disk has ended that.
@@ -48,6 +52,7 @@ class Log:
         (step, metrics), self._pending = self._pending, None
         values = mean_values(jax.device_get(metrics))
         self._add("train", step, values)
+        self._steps.append({"step": step} | {name: float(f"{x:.5g}") for name, x in values.items()})
         if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             logger.info("  step %d: loss %.4g", step, values["loss"])
             self._last_line = time.monotonic()

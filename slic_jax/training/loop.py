@@ -8,7 +8,7 @@ from typing import Any
 from slic_jax import preemption
 from slic_jax.data.batching import Examples
 from slic_jax.errors import Preempted
-from slic_jax.models.base import Model
+from slic_jax.models.base import Batch, Model
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.partitioning import Partitioner
 from slic_jax.paths import AnyPath
@@ -35,7 +35,7 @@ class Validation:
         """The history with this step's validation."""
         validations = [*history.validations, {"step": step} | self.measure(params)]
         best = self.best(validations, key=lambda metrics: metrics[self.metric])
-        return History(validations, int(best["step"]))
+        return dataclasses.replace(history, validations=validations, best_step=int(best["step"]))
 
 
 def train(
@@ -48,6 +48,7 @@ def train(
     training: Training,
     seed: int,
     partitioner: Partitioner,
+    constants: Batch | None = None,
     relatives: Sequence[AnyPath] = (),
 ) -> tuple[Params, History]:
     """Trains, from the folder's latest checkpoint if it has one, and returns the best parameters.
@@ -56,7 +57,7 @@ def train(
     own, this one starts from the last step of the longest that is not too long.
     """
     optimizer, layout = training.make_optimizer(), initial.layout(partitioner)
-    train_step = TrainStep(model, optimizer, layout, partitioner, seed)
+    train_step = TrainStep(model, optimizer, layout, partitioner, seed, constants)
     total = training.total_steps(len(examples))
     rows = training.micro_batch_rows(partitioner.batch_shards)
 
@@ -73,7 +74,7 @@ def train(
                 0, train_step.initial_state(initial.read_params(partitioner)), History()
             )
 
-        log = Log(folder / LOGS_FOLDER, first_step=done + 1)
+        log = Log(folder / LOGS_FOLDER, done + 1, now.history.steps)
         with contextlib.closing(log), preemption.unsaved_work():
             try:
                 if _is_multiple(done, training.validate_every):

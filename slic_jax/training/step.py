@@ -29,7 +29,10 @@ class TrainState(NamedTuple):
 
 
 class TrainStep:
-    """Steps a model's parameters, which keep the sharding that `layout` gives them."""
+    """Steps a model's parameters, which keep the sharding that `layout` gives them.
+
+    `constants` are already on the devices, and join every micro-batch.
+    """
 
     def __init__(
         self,
@@ -38,12 +41,15 @@ class TrainStep:
         layout: Params,
         partitioner: Partitioner,
         seed: int,
+        constants: Batch | None = None,
     ) -> None:
+        self._constants = constants or {}
         self._optimizer = optimizer
         self._partitioner = partitioner
         self._seed = seed
+        shapes = jax.eval_shape(optimizer.init, layout)
         #: The shape and sharding of each array of the state.
-        self.layout = TrainState(layout, optimizer_layout(optimizer, layout, partitioner))
+        self.layout = TrainState(layout, optimizer_layout(optimizer, shapes, layout, partitioner))
 
         state, whole = shardings_of(self.layout), partitioner.replicated
         #: The two compiled functions, which can also be lowered for shapes alone.
@@ -74,7 +80,7 @@ class TrainStep:
             if self._gradient is None:
                 self._gradient = self._zeros(state.params)
             for index, micro_batch in enumerate(micro_batches):
-                batch = self._partitioner.shard_batch(micro_batch)
+                batch = self._partitioner.shard_batch(micro_batch) | self._constants
                 words = np.array([self._seed, step, index], np.uint32)
                 stream = place(words, self._partitioner.replicated)
                 self._gradient, part = self.accumulate(self._gradient, state.params, batch, stream)
@@ -115,7 +121,10 @@ def _add_up(parts: list[Metrics]) -> Any:
 
 
 def optimizer_layout(
-    optimizer: optax.GradientTransformation, layout: Params, partitioner: Partitioner
+    optimizer: optax.GradientTransformation,
+    shapes: optax.OptState,
+    layout: Params,
+    partitioner: Partitioner,
 ) -> optax.OptState:
     """Statistics as large as their parameter are sharded like it. The rest are small."""
 
@@ -125,5 +134,4 @@ def optimizer_layout(
     def follow(like: Any, param: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
         return param.update(dtype=like.dtype) if like.shape == param.shape else replicate(like)
 
-    shapes = jax.eval_shape(optimizer.init, layout)
     return optax.tree_map_params(optimizer, follow, shapes, layout, transform_non_params=replicate)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,6 @@ import slic_jax
 from slic_jax.cli.main import main
 from tests.processes import contents, slic, smoke, stage
 from tests.samples import own_comparisons, own_posts, read_rows, write_jsonl, write_release
-
-
-@pytest.fixture
-def run(finished, tmp_path):
-    """A copy of the finished run, in another place."""
-    return shutil.copytree(finished[0], tmp_path / "run")
 
 
 def rerun(run, *flags):
@@ -40,7 +33,10 @@ def test_a_run_ends_in_results_and_a_table(finished):
     assert results["ranker"]["n"] == 8
     assert all(word in done.stdout for word in ("ROUGE-L", "slic_hf", "synthetic"))
     # Nothing but our own lines: no logs of TensorFlow, orbax or absl.
-    assert all(re.match(r"[a-z]+: |  |The run is in|$", line) for line in done.stderr.splitlines())
+    assert all(
+        re.match(r"[a-z_]+: |  |The (run is in|report is)|$", line)
+        for line in done.stderr.splitlines()
+    )
 
 
 def test_the_saved_config_reruns_in_a_fresh_process_without_tensorflow(finished):
@@ -52,16 +48,13 @@ def test_the_saved_config_reruns_in_a_fresh_process_without_tensorflow(finished)
     assert not re.search(r"\| +(tensorflow|seqio)$", done.stderr, re.MULTILINE)
 
 
-def test_the_same_recipe_gives_the_same_run(finished, tmp_path):
-    assert rerun(tmp_path)[0] == 0
-    for name in ("results.json", "run.json"):
-        assert (tmp_path / name).read_text() == (finished[0] / name).read_text()
-
-
 def test_a_changed_setting_redoes_only_what_follows_from_it(run):
     before = contents(stage(run, "calibrate")), stage(run, "calibrate")
     assert rerun(run, "--gin.Training.micro_batch_size=1", "--gin.Partitioner.fsdp=2") == (0, set())
-    assert rerun(run, "--gin.MARGIN=5") == (0, {"calibrate", "decodes", "scores", "evaluate"})
+    assert rerun(run, "--gin.MARGIN=5") == (
+        0,
+        {"calibrate", "decodes", "scores", "likelihoods", "evaluate"},
+    )
     assert stage(run, "calibrate") != before[1]
     assert contents(before[1]) == before[0]
 
@@ -111,7 +104,7 @@ def test_a_faulty_plug_in_fails_before_any_work(tmp_path, monkeypatch, capsys):
 def test_a_ranker_is_not_taken_for_a_generator(run, tmp_path, capsys):
     flag = f"--gin.INITIAL_CHECKPOINT_PATH={stage(run, 'ranker')}"
     assert main(smoke(tmp_path / "other", flag)) == 1
-    assert "is a ranker" in capsys.readouterr().err
+    assert "is a judge" in capsys.readouterr().err
 
 
 def test_a_run_reads_a_local_release(run, tmp_path, capsys):

@@ -178,8 +178,8 @@ def test_a_plug_ins_settings_are_part_of_the_recipe_or_refused(tmp_path, monkeyp
     (tmp_path / "own_losses.py").write_text(
         "import dataclasses, gin\n"
         "@gin.register\n@dataclasses.dataclass(frozen=True)\n"
-        "class Scaled:\n    scale: float = 1\n    def __call__(self, scores, pairs): ...\n"
-        "@gin.register\ndef scaled(scores, pairs, scale=1): ...\n"
+        "class Scaled:\n    scale: float = 1\n    def __call__(self, ranking): ...\n"
+        "@gin.register\ndef scaled(ranking, scale=1): ...\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
 

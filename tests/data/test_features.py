@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slic_jax.data.batching import INPUTS, PAIRS, TARGETS
+from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS
 from slic_jax.data.features import Budget, Featurizer
-from slic_jax.data.records import Comparison, Match, Post, RankedCandidates
+from slic_jax.data.records import Comparison, Match, Post, RankedCandidates, best_decode
 from slic_jax.data.vocabulary import EOS_ID, UNKNOWN_ID
 from slic_jax.t5.hub import read_vocabulary
 
@@ -79,7 +79,7 @@ def test_identical_pairs_are_dropped_and_counted(featurizer, texts):
 def ranked(candidates, ended, pairs):
     return RankedCandidates(
         id="", prompt="p", reference="dog", candidates=candidates, ended=ended, pairs=pairs,
-        best_decode=0,
+        best_decode=0, scores=tuple(range(len(candidates), 0, -1)),
     )  # fmt: skip
 
 
@@ -92,6 +92,24 @@ def test_calibration_holds_each_sequence_once_and_no_eos_for_the_unfinished(feat
     np.testing.assert_array_equal(row[TARGETS], [[dog, EOS_ID], [cat, EOS_ID], [horse, 0]])
     np.testing.assert_array_equal(row[PAIRS], [[1, 0], [1, 2]])
     assert featurizer.counts["pairs with no tokens dropped"] == 1
+    assert (row[SCORES].tolist(), row[IS_CANDIDATE].tolist()) == ([3, 4, 2], [1, 1, 1])
+
+
+def test_y_ref_is_a_candidate_only_if_it_was_sampled(featurizer, vocabulary):
+    record = ranked(("cat", "horse"), (False, True), [(0, 1)])
+    (with_reference,) = featurizer.calibration([record]).rows
+    (with_best,) = featurizer.calibration([record], best_decode).rows
+    assert with_reference[IS_CANDIDATE].tolist() == [0, 1, 1]
+    assert with_best[IS_CANDIDATE].tolist() == [1, 1]
+    assert with_best[TARGETS][0].tolist() == [*vocabulary.encode("cat"), 0]
+
+
+def test_a_comparison_gives_the_reward_model_two_examples(featurizer, vocabulary):
+    rows = featurizer.reward([Comparison(id="", prompt="p", chosen="yes", rejected="no")]).rows
+    assert [(vocabulary.decode(row[INPUTS]), vocabulary.decode(row[TARGETS])) for row in rows] == [
+        ("[CONTEXT] p [SUMMARY] yes", "Good"),
+        ("[CONTEXT] p [SUMMARY] no", "Bad"),
+    ]
 
 
 def test_unknown_tokens_are_reported(featurizer):

@@ -1,5 +1,5 @@
 from slic_jax.data.synthetic import Synthetic, rule_judge, rule_score
-from slic_jax.evaluation.summaries import agreement
+from slic_jax.evaluation.judging import agreement
 from slic_jax.ranking.judges import longer_wins
 
 POST = "Tom has a dog and plays golf. Tom likes tea and is a chef. TL;DR:"

@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from slic_jax.data import layouts
-from slic_jax.data.records import Post
+from slic_jax.data.records import Comparison, Post
+from slic_jax.evaluation.judging import judge_results
 from slic_jax.evaluation.rouge import KINDS, rouge
-from slic_jax.evaluation.summaries import ranker_results, score_summaries, system_results
+from slic_jax.evaluation.summaries import paired_results, score_summaries, system_results
 from slic_jax.files import read_jsonl
 from slic_jax.ranking.judges import longer_wins
 
@@ -50,9 +51,35 @@ def test_system_results_worked_by_hand():
     assert results["words_ci"][0] < 3.5 < results["words_ci"][1]
 
 
+def test_pairing_finds_a_small_steady_gain_that_separate_intervals_hide():
+    posts = [Post(id=str(n), prompt=str(n), reference="a") for n in range(30)]
+    shorter, longer = (
+        score_summaries(posts, ["a " * (n + more) for n in range(30)], {}) for more in (1, 2)
+    )
+    assert system_results(longer)["words_ci"][0] < system_results(shorter)["words_ci"][1]
+    gain = paired_results(longer, shorter[10:])
+    assert (gain["n"], gain["words"], gain["words_ci"]) == (20, 1, [1, 1])
+
+
+def test_position_bias_and_reliability_worked_by_hand():
+    def judge(matches):
+        """Sure and right about half of the posts. On the rest it leans to whatever comes first."""
+        return [float(one.first == "good") if int(one.prompt) % 2 else 0.7 for one in matches]
+
+    rows = [Comparison(id="", prompt=str(n), chosen="good", rejected="bad") for n in range(8)]
+    results = judge_results(judge, rows)
+    assert (results["accuracy"], results["first_position_rate"]) == (75, 75)
+    assert results["order_consistency"] == 50
+    assert results["reliability"] == [
+        {"n": 8, "confidence": pytest.approx(0.7), "accuracy": 0.5},
+        {"n": 8, "confidence": 1, "accuracy": 1},
+    ]
+    assert results["ece"] == pytest.approx(10)
+
+
 def test_the_length_baseline_on_real_comparisons(real_data):
     files = sorted((real_data / "tldr/dataset/comparisons").iterdir())
     rows = [row for path in files for row in read_jsonl(path, dict) if row["split"] == "valid1"]
-    results = ranker_results(longer_wins, [layouts.parse_comparison(row) for row in rows])
+    results = judge_results(longer_wins, [layouts.parse_comparison(row) for row in rows])
     assert results["n"] == 415
     assert results["longer_wins_accuracy"] == pytest.approx(63.3, abs=0.5)

@@ -15,7 +15,8 @@ from slic_jax.data.vocabulary import EOS_ID
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import InputError
 from slic_jax.models.generator import STREAM
-from slic_jax.models.inference import Generator, Ranker
+from slic_jax.models.inference import Generator
+from slic_jax.models.judges import Ranker
 from slic_jax.partitioning import Partitioner
 
 PROMPTS = [f"Tom has a dog{' and likes tea' * n}." for n in (3, 0, 4, 1, 2)]

@@ -2,14 +2,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.stats
 
-from slic_jax.data.batching import INPUTS, PAIRS, TARGETS
-from slic_jax.data.features import ranker_labels
+from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS
+from slic_jax.losses import RankLoss
 from slic_jax.metrics import mean_values
 from slic_jax.models import generator
-from slic_jax.models.calibration import CalibrationModel, RankLoss, SlicObjective
+from slic_jax.models.calibration import FROZEN_PARAMS, CalibrationModel, KlDivergence, SlicObjective
 from slic_jax.models.generator import GeneratorModel
-from slic_jax.models.ranker import RankingModel
+from slic_jax.models.ranker import RankingModel, RewardModel
 from slic_jax.partitioning import Partitioner
 
 RNG = np.random.default_rng(0)
@@ -24,6 +25,8 @@ BATCH = {
     INPUTS: ragged(2, 12),
     TARGETS: ragged(2, 5, 6),
     PAIRS: np.array([[[1, 2], [3, 4], [3, 1]], [[2, 1], [0, 0], [0, 0]]]),
+    SCORES: np.zeros((2, 5)),
+    IS_CANDIDATE: np.array([[0, 1, 1, 1, 1], [0, 1, 1, 0, 0]]),
 }
 
 
@@ -80,6 +83,23 @@ def test_calibration_logs_what_would_show_a_collapse(tiny, params):
     assert metrics["chosen_tokens"] == np.count_nonzero(BATCH[TARGETS][winners]) / 4
 
 
+def test_the_kl_regulariser_is_scipys_along_y_ref(tiny, params, monkeypatch):
+    monkeypatch.setattr(generator, "MAX_LOGITS", 2 * 4 * 768)
+    frozen = jax.tree.map(lambda array: 0.9 * array, params)
+    objective = SlicObjective(regularizer=KlDivergence())
+    model = CalibrationModel(tiny.network, tiny.vocabulary, objective)
+    step = jax.jit(lambda then: model.eval_fn(params, BATCH | {FROZEN_PARAMS: then})[1])
+
+    y_ref, apply = BATCH[TARGETS][:, :1], jax.jit(tiny.network.apply)
+    now, then = (
+        jax.nn.softmax(apply({"params": one}, BATCH[INPUTS], y_ref)) for one in (params, frozen)
+    )
+    expected = scipy.stats.entropy(now, then, axis=-1)[y_ref > 0].sum() / 2
+    assert expected > 0.01
+    assert mean_values(step(frozen))["regularizer"] == pytest.approx(expected, rel=1e-3)
+    assert mean_values(step(params))["regularizer"] == pytest.approx(0, abs=1e-6)
+
+
 def test_logits_in_pieces_give_the_same_gradient_in_less_memory(tiny, params, monkeypatch):
     model = GeneratorModel(tiny.network, tiny.vocabulary)
     batch = {INPUTS: ragged(2, 12), TARGETS: ragged(2, 25, 8)}
@@ -106,12 +126,13 @@ def test_pieces_of_bfloat16_logits_share_one_gradient_of_the_output_layer(tiny, 
     assert "200x768xf32" in step.lower(network.param_shapes()).as_text()
 
 
-def test_the_ranker_reads_two_logits_of_one_step(tiny, params):
-    label_a, label_b = ranker_labels(tiny.vocabulary)
+@pytest.mark.parametrize(("kind", "labels"), [(RankingModel, "A B"), (RewardModel, "Good Bad")])
+def test_a_judge_reads_two_logits_of_one_step(tiny, params, kind, labels):
+    label_a, label_b = tiny.vocabulary.encode(labels)
     batch = {INPUTS: BATCH[INPUTS], TARGETS: np.array([[label_a, 1], [label_b, 1]])}
     logits = jax.jit(tiny.network.apply)({"params": params}, batch[INPUTS], batch[TARGETS][:, None])
     expected = jax.nn.log_softmax(logits[:, 0, 0, [label_a, label_b]]).diagonal()
-    model = RankingModel(tiny.network, tiny.vocabulary)
+    model = kind(tiny.network, tiny.vocabulary)
     np.testing.assert_allclose(jax.jit(model.score_batch)(params, batch), expected, atol=1e-5)
 
 

@@ -34,6 +34,7 @@ DECODINGS = [
     {"max_new_tokens": 16, "num_beams": 3, "length_penalty": 2.0, "early_stopping": True},
     {"max_new_tokens": 16, "num_beams": 2, "min_new_tokens": 5, "early_stopping": "never"},
 ]
+ON_CPU = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False, "report_to": "none"}
 TINY = {
     "tiny_1_0": {"feed_forward_proj": "relu"},
     "tiny_1_1": {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False},
@@ -99,23 +100,8 @@ def record_tiny(folder, settings):
         "rejected_labels": rejected.masked_fill(rejected == 0, -100),
     }
     with tempfile.TemporaryDirectory() as scratch:
-        trainer = CPOTrainer(
-            model,
-            CPOConfig(
-                scratch,
-                loss_type="hinge",
-                beta=1.0,
-                cpo_alpha=0.0,
-                use_cpu=True,
-                bf16=False,
-                gradient_checkpointing=False,
-                report_to="none",
-            ),
-            train_dataset=datasets.Dataset.from_list(
-                [{"prompt": "a", "chosen": "b", "rejected": "c"}]
-            ),
-            processing_class=transformers.AutoTokenizer.from_pretrained("google-t5/t5-small"),
-        )
+        settings = CPOConfig(scratch, loss_type="hinge", beta=1.0, cpo_alpha=0.0, **ON_CPU)
+        trainer = CPOTrainer(model, settings, **unused_data())
         loss, _ = trainer.get_batch_loss_metrics(model, batch)
     loss.backward()
     logits = model(prompts, attention_mask=prompts > 0, labels=batch["chosen_labels"]).logits
@@ -126,12 +112,54 @@ def record_tiny(folder, settings):
     (folder / "generation_config.json").unlink()
 
 
+def record_dpo():
+    """DPOTrainer's two losses on single pairs, with the log-probabilities that it had."""
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(
+        vocab_size=48, n_embd=8, n_layer=1, n_head=2, initializer_range=0.7
+    )
+    model, frozen = (transformers.GPT2LMHeadModel(config).eval() for _ in range(2))
+    pairs = [torch.randint(3, 48, (2, 12)) for _ in range(8)]
+    answers = (torch.arange(12) >= 4).long().expand(2, -1)
+
+    def log_probs(one, tokens):
+        each = one(tokens).logits[:, :-1].log_softmax(-1).gather(-1, tokens[:, 1:, None])[..., 0]
+        return (each * answers[:, 1:]).sum(-1).tolist()
+
+    record = {
+        "beta": 0.3,
+        "log_probs": [log_probs(model, pair) for pair in pairs],
+        "frozen_log_probs": [log_probs(frozen, pair) for pair in pairs],
+    }
+    for loss in ("sigmoid", "hinge"):
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = {"loss_type": [loss], "beta": record["beta"]}
+            trainer = trl.DPOTrainer(
+                model, frozen, trl.DPOConfig(scratch, **settings, **ON_CPU), **unused_data()
+            )
+            masks = {"attention_mask": torch.ones(2, 12).long(), "completion_mask": answers}
+            record[loss] = [
+                trainer.compute_loss(model, {"input_ids": pair} | masks).item() for pair in pairs
+            ]
+    return record
+
+
+def unused_data():
+    """What TRL's trainers have to be given, though they are handed their batches here."""
+    rows = [{"prompt": "a", "chosen": "b", "rejected": "c"}]
+    return {
+        "train_dataset": datasets.Dataset.from_list(rows),
+        "processing_class": transformers.AutoTokenizer.from_pretrained("google-t5/t5-small"),
+    }
+
+
 def main(folder):
     for name, settings in TINY.items():
         record_tiny(folder / name, settings)
     record = {
         "versions": {one.__name__: one.__version__ for one in (torch, transformers, trl)},
         "texts": TEXTS,
+        "dpo": record_dpo(),
         "decodings": DECODINGS,
         "models": {
             name: record_pretrained(name) for name in ("google-t5/t5-small", "google/flan-t5-small")

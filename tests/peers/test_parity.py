@@ -11,7 +11,8 @@ import safetensors.numpy
 from flax import traverse_util
 
 import slic_jax
-from slic_jax.data.batching import INPUTS, PAIRS, TARGETS
+from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS
+from slic_jax.losses import DpoLoss, HingeNormLoss, Ranking
 from slic_jax.models.calibration import CalibrationModel, SlicObjective
 from slic_jax.partitioning import Partitioner
 from slic_jax.t5.hugging_face import HuggingFaceCheckpoint, is_transposed, tensor_name
@@ -70,6 +71,8 @@ def test_hinge_and_its_gradient_match_trl(sharded, tiny):
         INPUTS: expected["prompts"],
         TARGETS: np.stack([expected["chosen"], expected["rejected"]], axis=1),
         PAIRS: np.tile([0, 1], (4, 1, 1)),
+        SCORES: np.tile([1.0, 0.0], (4, 1)),
+        IS_CANDIDATE: np.ones((4, 2), int),
     }
     loss, gradient = jax.jit(jax.value_and_grad(lambda p: model.eval_fn(p, batch)[0] / 4))(params)
 
@@ -81,3 +84,12 @@ def test_hinge_and_its_gradient_match_trl(sharded, tiny):
         assert np.abs(theirs).max() > 0
         theirs = theirs.T if is_transposed(path) else theirs
         np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max(), err_msg=path)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("sigmoid", DpoLoss), ("hinge", HingeNormLoss)])
+def test_dpo_and_hinge_norm_match_trl(name, kind):
+    theirs = PRETRAINED["dpo"]
+    now, frozen = np.array(theirs["log_probs"]), np.array(theirs["frozen_log_probs"])
+    ranking = Ranking(now, np.tile([0, 1], (len(now), 1, 1)), 0 * now, now < 0, frozen)
+    assert min(theirs[name]) < 0.5 < max(theirs[name])
+    np.testing.assert_allclose(kind(gamma=theirs["beta"])(ranking), theirs[name], atol=1e-5)

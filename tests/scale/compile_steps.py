@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from slic_jax.cli.config import load_recipe
-from slic_jax.data.batching import INPUTS, PAIRS, TARGETS
+from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS
 from slic_jax.models.calibration import CalibrationModel
 from slic_jax.models.checkpoint import InitialModel
 from slic_jax.models.generator import STREAM, GeneratorModel
@@ -54,6 +54,8 @@ def compile_step(recipe, step):
         if sequences > 1:
             batch[TARGETS] = rows(load, sequences, load.tokens)
             batch[PAIRS] = rows(load, sequences - 2, 2)
+            batch[SCORES] = rows(load, sequences, dtype=np.float32)
+            batch[IS_CANDIDATE] = rows(load, sequences)
         train_step = TrainStep(model, settings.make_optimizer(), layout, partitioner, seed=0)
         stream = jax.ShapeDtypeStruct((3,), np.uint32, sharding=partitioner.replicated)
         weight = jax.ShapeDtypeStruct((), np.float32, sharding=partitioner.replicated)

@@ -16,7 +16,8 @@ from slic_jax.data.synthetic import Synthetic
 from slic_jax.models.calibration import CalibrationModel, SlicObjective
 from slic_jax.models.checkpoint import InitialModel
 from slic_jax.models.generator import GeneratorModel
-from slic_jax.models.inference import Generator, Ranker
+from slic_jax.models.inference import Generator
+from slic_jax.models.judges import Ranker
 from slic_jax.models.ranker import RankingModel
 from slic_jax.partitioning import Partitioner
 from slic_jax.t5.config import T5Config
@@ -49,6 +50,7 @@ def work(folder, steps, partitioner):
             ended=(True, True, False),
             pairs=((0, 1), (0, 2)),
             best_decode=0,
+            scores=(1.0, 0.5, 0.0),
         )
         for one in COMPARISONS
     ]

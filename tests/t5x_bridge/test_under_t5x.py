@@ -106,7 +106,7 @@ def train_as_both(recipe, kind, examples, folder, **bindings):
         "train.stats_period": 1,
         "train/DatasetConfig.shuffle": False,  # seqio would shuffle across epochs.
     }
-    steps |= {"BATCH_SIZE": len(examples), "LEARNING_RATE": 1e-2}
+    steps |= {"BATCH_SIZE": len(examples), "LEARNING_RATE": 1e-3}
     t5x("train", recipe, MODEL_DIR=folder, **steps, **bindings)
     events = EventAccumulator(str(folder / "train")).Reload().Tensors("loss")
     theirs = [float(make_ndarray(event.tensor_proto)) for event in events]
