@@ -27,10 +27,10 @@ test-peers: $(VENV)/.installed-test $(VENV)-peers/.installed
 	SLIC_PEER_RECORD=$(RECORD) SLIC_PEER_PYTHON=$(VENV)-peers/bin/python \
 		$(BIN)/pytest -rP tests/peers tests/models/test_export.py
 
-# What is too slow for every change: every step at the paper's sizes, and more faults.
+# What is too slow for every change: every step at the paper's sizes, and more meshes and faults.
 test-scale: $(VENV)/.installed-test
-	SLIC_TEST_SCALE=1 SLIC_KILLED_RUNS=4 $(BIN)/pytest --numprocesses=2 -rP \
-		tests/scale/test_paper_scale.py tests/pipeline/test_faults.py tests/pipeline/test_hosts.py
+	SLIC_TEST_SCALE=1 SLIC_KILLED_RUNS=4 $(BIN)/pytest --numprocesses=2 --dist=loadfile -rP \
+		tests/scale $(addprefix tests/pipeline/test_,faults.py hosts.py buckets.py)
 
 # Needs a t5x that is already importable, from PYTHONPATH or from the environment.
 test-t5x: $(VENV)/.installed-test

@@ -9,7 +9,7 @@ from gcp_storage_emulator.server import create_server
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage
 
-from tests.processes import finish, read_until, slic, smoke, stage, start
+from tests.processes import AT_SCALE, finish, read_until, slic, smoke, stage, start
 from tests.samples import own_comparisons, own_posts, read_rows, write_jsonl, write_release
 
 
@@ -79,7 +79,7 @@ def test_a_run_in_a_bucket_survives_a_kill_and_equals_a_local_one(cloud, finishe
     assert "working in" not in slic("run", "--gin_file=gs://bucket/run/config.gin", env=env).stderr
 
 
-@pytest.mark.parametrize("kind", ["huggingface", "t5x"])
+@pytest.mark.parametrize("kind", ["t5x", "huggingface"] if AT_SCALE else ["t5x"])
 def test_models_and_files_are_read_from_and_written_to_a_bucket(cloud, finished, tmp_path, kind):
     bucket, env = cloud
     posts = write_jsonl(tmp_path / "posts.jsonl", own_posts(3))

@@ -52,6 +52,7 @@ def test_a_run_killed_in_each_stage_ends_bit_for_bit_the_same(finished, seconds,
     assert kills >= len(STAGES) // 2
     slic(*smoke(tmp_path))
     assert_same_run(tmp_path, finished[0])
+    assert (tmp_path / "run.json").read_text() == (finished[0] / "run.json").read_text()
 
 
 def test_sigterm_saves_and_a_second_run_is_refused_meanwhile(finished, tmp_path):

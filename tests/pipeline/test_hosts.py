@@ -7,6 +7,7 @@ import pytest
 
 from slic_jax.cli.main import main
 from tests.processes import (
+    AT_SCALE,
     FULL_DISK,
     assert_same_run,
     finish,
@@ -36,6 +37,8 @@ def test_two_hosts_resume_after_a_kill_and_sigterm_and_end_as_one_does(finished,
     first, second = start_both(*command)
     assert read_until(first, "  step 8, validation")
     second.kill()
+    if not AT_SCALE:  # Left alone, it takes most of a minute to miss the other and stop.
+        first.kill()
     assert all(finish(one, None).returncode != 0 for one in (first, second))
 
     first, second = start_both(*command)

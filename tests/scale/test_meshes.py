@@ -12,8 +12,19 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from tests.processes import AT_SCALE
+
 MIXED = {"fsdp": 2, "model": 2, "scan_layers": True, "remat": True}
-MESHES = {"data": {}, "fsdp": {"fsdp": 8}, "tensor": {"model": 8}, "mixed": MIXED}
+#: Rounds of [name, steps, Partitioner settings] by device count. A name that recurs is resumed.
+ROUNDS = [
+    {1: [["one", 4, {}], ["1 then 8", 2, {}]], 8: [["mixed", 4, MIXED]]},
+    {8: [["1 then 8", 4, MIXED]]},
+]
+if AT_SCALE:
+    ROUNDS[0][8] += [["8 then 1", 2, MIXED]]
+    ROUNDS[1][1] = [["8 then 1", 4, {}], ["scanned", 4, {"scan_layers": True}]]
+    ROUNDS[1][8] += [["data", 4, {}], ["fsdp", 4, {"fsdp": 8}], ["tensor", 4, {"model": 8}]]
+NAMES = sorted({job[0] for jobs in ROUNDS for each in jobs.values() for job in each} - {"one"})
 
 
 @pytest.fixture(scope="module")
@@ -29,22 +40,9 @@ def runs(tmp_path_factory):
         count = {"JAX_NUM_CPU_DEVICES": str(devices)}
         return subprocess.Popen(command, cwd=folder, env=os.environ | env | count)
 
-    rounds = [
-        {
-            1: [["one", 4, {}], ["1 then 8", 2, {}]],
-            8: [["mixed", 4, MIXED], ["8 then 1", 2, MIXED]],
-        },
-        {
-            1: [["8 then 1", 4, {}], ["scanned", 4, {"scan_layers": True}]],
-            8: [
-                ["1 then 8", 4, MIXED],
-                *([name, 4, MESHES[name]] for name in MESHES.keys() - {"mixed"}),
-            ],
-        },
-    ]
-    for jobs in rounds:
+    for jobs in ROUNDS:
         processes = [start(*job) for job in jobs.items()]
-        assert [process.wait() for process in processes] == [0, 0]
+        assert {process.wait() for process in processes} == {0}
     return folder
 
 
@@ -59,7 +57,7 @@ def losses(folder):
     return [[event.value for event in log.Reload().Scalars("train/loss")] for log in logs]
 
 
-@pytest.mark.parametrize("name", [*MESHES, "scanned", "1 then 8", "8 then 1"])
+@pytest.mark.parametrize("name", NAMES)
 def test_losses_weights_decodes_and_verdicts_are_one_devices(runs, name):
     ours, wanted = outcome(runs / name), outcome(runs / "one")
     assert np.shape(losses(runs / name)) == (2, 4)
@@ -72,5 +70,6 @@ def test_losses_weights_decodes_and_verdicts_are_one_devices(runs, name):
 
 
 def test_the_weights_really_are_shared_out(runs):
-    parts = {name: outcome(runs / name)["parts"] for name in MESHES}
-    assert parts == {"data": 1, "fsdp": 8, "tensor": 8, "mixed": 4}
+    parts = {"data": 1, "fsdp": 8, "tensor": 8, "mixed": 4}
+    for name in parts.keys() & NAMES:
+        assert outcome(runs / name)["parts"] == parts[name]

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from slic_jax.pipeline.plan import DEVICE_GIB
+from tests.processes import AT_SCALE
 
 #: Those that docs/scaling.md recommends.
 CHIPS = ("v4", "v5p", "v6e")
@@ -31,7 +32,7 @@ def recipe(role, size):
 @pytest.mark.parametrize("size", ["large", "xxl"])
 @pytest.mark.parametrize("step", ROLE_OF)
 def test_a_step_fits_and_the_plan_is_near(step, size):
-    if "SLIC_TEST_SCALE" not in os.environ and (step, size) != ("judge", "xxl"):
+    if not AT_SCALE and (step, size) != ("judge", "xxl"):
         pytest.skip("run by `make test-scale`")
     script = Path(__file__).with_name("compile_steps.py")
     command = [sys.executable, script, step, *recipe(ROLE_OF[step], size)]
