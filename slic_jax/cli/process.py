@@ -6,6 +6,7 @@ import os
 import platform
 import signal
 import sys
+import warnings
 
 import jax
 
@@ -26,7 +27,9 @@ def configure() -> None:
     # orbax logs a traceback, several times over, for each error that it then raises.
     for name in ("absl", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    # A save that fails also leaves its other writes behind, started or not.
     sys.unraisablehook = _report_unraisable
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))
