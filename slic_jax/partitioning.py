@@ -162,6 +162,14 @@ class Partitioner(Settings):
         return {name: place(array, self.batched) for name, array in batch.items()}
 
 
+def on_cpu() -> bool:
+    """Whether the only device is the CPU, which does best on other sizes and forms.
+
+    Several CPU devices stand in for accelerators, and run what those would.
+    """
+    return jax.default_backend() == "cpu" and jax.device_count() == 1
+
+
 def place(array: np.ndarray, sharding: NamedSharding) -> jax.Array:
     """Puts on this host's devices their parts of an array that is the same on every host."""
     # `jax.device_put` would first have the hosts compare their arrays.

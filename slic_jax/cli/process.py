@@ -1,22 +1,16 @@
 """Settings of the whole process, which a command may make and a library may not."""
 
-import ctypes
 import logging
 import os
-import platform
 import signal
 import sys
 import warnings
 
 import jax
 
-from slic_jax import hosts, preemption
+from slic_jax import hosts, preemption, runtime
 from slic_jax.cli import exits
-from slic_jax.paths import cache_directory
 from slic_jax.progress import console, logger
-
-# From glibc's malloc.h.
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def configure() -> None:
@@ -31,10 +25,7 @@ def configure() -> None:
     sys.unraisablehook = _report_unraisable
     warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
 
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    _keep_freed_memory()
+    runtime.configure()
     sys.path.append("")  # As under `python -m`, gin files can import from the working directory.
     signal.signal(signal.SIGTERM, _on_sigterm)
 
@@ -66,20 +57,6 @@ def _on_sigterm(*_: object) -> None:
         cursor = "\x1b[?25h\n" if console.is_terminal else ""  # A progress bar hides it.
         os.write(2, f"{cursor}{exits.PREEMPTED_MESSAGE}\n".encode())
         os._exit(exits.PREEMPTED)
-
-
-def _keep_freed_memory() -> None:
-    """On a CPU, XLA allocates its working memory anew for each call.
-
-    glibc hands blocks that large back to the kernel, which then has to zero them page by page.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        # Queued calls would each hold working memory of their own, and then it is never returned.
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_ARENA_MAX, 1)  # The other arenas cannot hold blocks above 64 MiB.
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 class _ConsoleHandler(logging.Handler):

@@ -4,13 +4,19 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 # The first two are seqio's names. Only their last axes count tokens.
 INPUTS = "encoder_input_tokens"
 TARGETS = "decoder_target_tokens"
+#: For a shared-context ranker, what follows the post in `INPUTS`. Its last axis counts tokens too.
+REST = "rest_tokens"
 PAIRS = "pairs"
+#: Of a batch alone: for each shard, the places of the real tokens of `REST`, or else of
+#: `TARGETS`, counted from 1.
+PACKED = "packed"
 # For each of a prompt's targets: the judge's score, 1 for a candidate, and the SFT model's l(y).
 SCORES, IS_CANDIDATE, FROZEN = "scores", "is_candidate", "frozen_log_likelihoods"
 
@@ -20,9 +26,32 @@ Example = dict[str, np.ndarray]
 #: Each padded length costs a compilation, and each gap between two of them costs padding.
 BUCKETS = (2, 16, 32, 48, 64, 80, 96, 128, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 
-#: What one device takes at a time when there is no gradient to hold.
-INFERENCE_TOKENS = 8192
-INFERENCE_SEQUENCES = 128
+_TOKENS = (INPUTS, TARGETS, REST)
+_LONGEST_UNPACKED = 16
+_LEAST_PACKED = 64
+
+
+class Portion(NamedTuple):
+    """The most that one device takes at a time when there is no gradient to hold.
+
+    Attributes:
+        fine: Whether prompts are padded to finer steps than the buckets.
+    """
+
+    tokens: int = 8192
+    sequences: int = 128
+    fine: bool = False
+
+    def rows(self, length: int, width: int) -> int:
+        """Prompts of that length, with so many of the decoder's sequences for each."""
+        return max(1, min(self.tokens // length, self.sequences // width))
+
+    def padded(self, length: int) -> int:
+        """The length to which such a prompt is padded."""
+        if not self.fine or length <= 128:
+            return bucket(length)
+        step = max(32, _power_of_two(length) // 16)
+        return step * math.ceil(length / step)
 
 
 def bucket(length: int) -> int:
@@ -30,9 +59,12 @@ def bucket(length: int) -> int:
     return next((size for size in BUCKETS if size >= length), 512 * math.ceil(length / 512))
 
 
-def inference_rows(length: int, width: int) -> int:
-    """The prompts of that length that one device takes, with so many sequences for each."""
-    return max(1, min(INFERENCE_TOKENS // length, INFERENCE_SEQUENCES // width))
+def packed(tokens: np.ndarray, shards: int) -> np.ndarray:
+    """`PACKED` for padded tokens. Its capacity grows in steps of a quarter at most."""
+    places = [np.flatnonzero(part).astype(np.int32) + 1 for part in np.split(tokens, shards)]
+    most = max(1, *map(len, places))
+    step = max(_LEAST_PACKED, _power_of_two(most) // 8)
+    return stack_padded(places, (shards, min(step * math.ceil(most / step), tokens.size // shards)))
 
 
 def stack_padded(arrays: Sequence[np.ndarray], shape: Sequence[int] | None = None) -> np.ndarray:
@@ -55,6 +87,12 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def mean_tokens(self) -> float:
+        """The real tokens of an example, input and output."""
+        arrays = (row[name] for row in self.rows for name in _TOKENS if name in row)
+        return sum(map(np.count_nonzero, arrays)) / len(self)
+
     def indices_at(self, step: int, *, batch_size: int, seed: int) -> list[int]:
         """The batch of a training step, which depends on nothing but these arguments.
 
@@ -68,37 +106,46 @@ class Examples:
             indices.append(int(order[group]) * self.group_size + member)
         return indices
 
-    def micro_batches(self, indices: Sequence[int], rows: int) -> Iterator[Example]:
+    def micro_batches(self, indices: Sequence[int], rows: int, shards: int) -> Iterator[Example]:
         """The examples in batches of `rows`, with those of like length together."""
         ordered = self._longest_first(indices)
         for start in range(0, len(ordered), rows):
-            yield self.collate(ordered[start : start + rows], rows)
+            yield self.collate(ordered[start : start + rows], rows, shards)
 
-    def inference_batches(self, shards: int, width: int) -> Iterator[tuple[list[int], Example]]:
+    def inference_batches(
+        self, shards: int, width: int, portion: Portion
+    ) -> Iterator[tuple[list[int], Example]]:
         """Every example once, with its index, in batches as large as their length allows.
 
         Args:
             shards: The number of devices that share out a batch.
             width: The number of sequences that each example makes the decoder hold.
+            portion: What each device takes.
         """
         ordered = self._longest_first(range(len(self)))
         start = 0
         while start < len(ordered):
-            length = bucket(len(self.rows[ordered[start]][INPUTS]))
-            needed = 1 << (math.ceil(len(self) / shards) - 1).bit_length()
-            rows = shards * min(inference_rows(length, width), needed)
+            length = portion.padded(len(self.rows[ordered[start]][INPUTS]))
+            needed = _power_of_two(math.ceil((len(ordered) - start) / shards))
+            rows = shards * min(portion.rows(length, width), needed)
             indices = ordered[start : start + rows]
-            yield indices, self.collate(indices, rows)
+            batch = self.collate(indices, rows, shards)
+            yield indices, batch | {INPUTS: batch[INPUTS][:, :length]}
             start += rows
 
-    def collate(self, indices: Sequence[int], rows: int) -> Example:
+    def collate(self, indices: Sequence[int], rows: int, shards: int) -> Example:
         """Stacks examples, and fills up to `rows` with rows of padding."""
         batch = {}
+        to_pack = REST if REST in self._widest else TARGETS
         for name, widest in self._widest.items():
             arrays = [self.rows[index][name] for index in indices]
             shape = [rows, *widest]
-            if name in (INPUTS, TARGETS):
+            if name in _TOKENS:
                 shape[-1] = bucket(max(array.shape[-1] for array in arrays))
+            if name == to_pack and shape[-1] > _LONGEST_UNPACKED:
+                # Packed, its padding costs too little to be worth more compilations.
+                shape[-1] = min(_power_of_two(shape[-1]), bucket(widest[-1]))
+                batch[PACKED] = packed(stack_padded(arrays, shape), shards)
             batch[name] = stack_padded(arrays, shape)
         return batch
 
@@ -111,6 +158,10 @@ class Examples:
 
     def _longest_first(self, indices: Sequence[int]) -> list[int]:
         return sorted(indices, key=lambda index: -len(self.rows[index][INPUTS]))
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 @functools.lru_cache(maxsize=2)

@@ -10,6 +10,7 @@ from slic_jax.data.batching import (
     INPUTS,
     IS_CANDIDATE,
     PAIRS,
+    REST,
     SCORES,
     TARGETS,
     Example,
@@ -84,6 +85,16 @@ class Featurizer:
         """A prompt with one summary to learn."""
         return {INPUTS: self.prompt(prompt), TARGETS: self.target(target.text, ended=target.ended)}
 
+    def post_of_match(self, prompt: str) -> np.ndarray:
+        """The start of a shared-context ranker's input, which is cut alike in every match."""
+        context = self.vocabulary.encode(RANKER_FRAME[0])
+        room = self.budget.prompt - len(context)
+        return _array(context, self._fit_prompt(self._encode(prompt), room))
+
+    def rest_of_match(self, match: Match) -> np.ndarray:
+        """The rest of its input."""
+        return _array(self._marked(RANKER_FRAME[1:], (match.first, match.second)), [EOS_ID])
+
     def match(self, match: Match) -> np.ndarray:
         """The ranker's input."""
         return self._framed(RANKER_FRAME, match.prompt, match.first, match.second)
@@ -96,17 +107,25 @@ class Featurizer:
         """One example for each post."""
         return Examples([self.example(one.prompt, Target(one.reference)) for one in posts])
 
-    def ranking(self, comparisons: Iterable[Comparison]) -> Examples:
+    def ranking(self, comparisons: Iterable[Comparison], *, shared: bool = False) -> Examples:
         """Each comparison in both orders, which stay together so that position bias cancels."""
+
+        def features(match: Match) -> Example:
+            if shared:
+                return {INPUTS: self.post_of_match(match.prompt), REST: self.rest_of_match(match)}
+            return {INPUTS: self.match(match)}
+
         inputs = (
-            [self.match(one.match()), self.match(Match(one.prompt, one.rejected, one.chosen))]
+            [features(one.match()), features(Match(one.prompt, one.rejected, one.chosen))]
             for one in comparisons
         )
         return self._labelled(inputs, RANKER_LABELS)
 
     def reward(self, comparisons: Iterable[Comparison]) -> Examples:
         """Each comparison's two summaries, which stay together so that the post is no cue."""
-        inputs = ([*map(self.entry, one.match().entries())] for one in comparisons)
+        inputs = (
+            [{INPUTS: self.entry(entry)} for entry in one.match().entries()] for one in comparisons
+        )
         return self._labelled(inputs, REWARD_LABELS)
 
     def calibration(
@@ -126,25 +145,27 @@ class Featurizer:
 
     def _framed(self, frame: Sequence[str], prompt: str, *summaries: str) -> np.ndarray:
         """A judge's input. The post may use any room that the summaries leave."""
-        context, *markers = map(self.vocabulary.encode, frame)
-        rest = []
-        for marker, summary in zip(markers, summaries, strict=True):
-            rest += [*marker, *self._fit_summary(summary, self.budget.summary)]
+        context, rest = self.vocabulary.encode(frame[0]), self._marked(frame[1:], summaries)
         whole = self.budget.prompt + len(summaries) * self.budget.summary
         post = self._fit_prompt(self._encode(prompt), whole - len(context) - len(rest) - 1)
         return _array(context, post, rest, [EOS_ID])
 
-    def _labelled(self, inputs: Iterable[Sequence[np.ndarray]], labels: Sequence[str]) -> Examples:
+    def _marked(self, markers: Sequence[str], summaries: Sequence[str]) -> list[int]:
+        tokens = []
+        for marker, summary in zip(markers, summaries, strict=True):
+            tokens += self.vocabulary.encode(marker)
+            tokens += self._fit_summary(summary, self.budget.summary)
+        return tokens
+
+    def _labelled(self, inputs: Iterable[Sequence[Example]], labels: Sequence[str]) -> Examples:
         """Each two inputs with the two labels, unless nothing tells them apart."""
         targets = [_array([token, EOS_ID]) for token in label_tokens(self.vocabulary, labels)]
         rows = []
         for both in inputs:
-            if np.array_equal(both[0], both[1]):
+            if all(map(np.array_equal, both[0].values(), both[1].values())):
                 self.counts["identical pairs dropped"] += 1
                 continue
-            rows += [
-                {INPUTS: one, TARGETS: label} for one, label in zip(both, targets, strict=True)
-            ]
+            rows += [one | {TARGETS: label} for one, label in zip(both, targets, strict=True)]
         return Examples(rows, group_size=2)
 
     def _calibration_example(self, record: RankedCandidates, y_ref: Target) -> Example | None:

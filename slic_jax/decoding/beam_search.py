@@ -1,11 +1,13 @@
 """Beam search in one compiled loop, with transformers' length penalty and stopping rules."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from slic_jax.decoding import selection
 from slic_jax.decoding.interface import Alphabet, Decodes, Decoding, State, StepFunction, forbid
 
 
@@ -30,8 +32,12 @@ def beam_search(
     live: Bool[Array, " prompt"],
     alphabet: Alphabet,
     decoding: Decoding,
+    reorder: Callable[[State, Int[Array, "prompt beam"]], State],
 ) -> Decodes:
-    """The best `num_samples` of `num_beams` hypotheses for each live prompt, best first."""
+    """The best `num_samples` of `num_beams` hypotheses for each live prompt, best first.
+
+    `reorder` gives each beam the state of its parent.
+    """
     width, limit = decoding.num_beams, decoding.max_new_tokens
 
     def penalised(log_probs: Array, length: Array | int) -> Array:
@@ -49,12 +55,15 @@ def beam_search(
         # At step 0 this reads the last column, which still holds the start token, 0.
         logits, state = step_function(loop.state, loop.growing.tokens[:, :, step - 1], step)
         may_end = step >= decoding.min_new_tokens
-        log_probs = forbid(jax.nn.log_softmax(logits), alphabet, may_end=may_end)
+        allowed = forbid(logits, alphabet, may_end=may_end)
 
         # Each beam can end in only one way, so twice the width leaves enough that go on.
+        each = min(2 * width, logits.shape[-1])
+        best, ids = jax.vmap(jax.vmap(lambda row: selection.top_k(row, each)))(allowed)
+        log_probs = best - jax.nn.logsumexp(logits, axis=-1, keepdims=True)
         totals = (loop.growing.scores[..., None] + log_probs).reshape(len(live), -1)
         scores, choices = jax.lax.top_k(totals, 2 * width)
-        parents, next_tokens = jnp.divmod(choices, logits.shape[-1])
+        parents, next_tokens = choices // each, _take(ids.reshape(totals.shape), choices)
         tokens = _take(loop.growing.tokens, parents).at[:, :, step].set(next_tokens)
         stops = (next_tokens == alphabet.eos_id) | (length == limit)
 
@@ -65,7 +74,7 @@ def beam_search(
         growing, kept = _best(_Beams(jnp.where(stops, -jnp.inf, scores), tokens), width)
 
         searching = loop.searching & could_improve(growing, finished, length) & (length < limit)
-        return _Loop(length, _take(state, _take(parents, kept)), growing, finished, searching)
+        return _Loop(length, reorder(state, _take(parents, kept)), growing, finished, searching)
 
     empty = _Beams(
         scores=jnp.full((len(live), width), -jnp.inf, float),

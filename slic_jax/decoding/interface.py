@@ -14,7 +14,7 @@ MAX_NEW_TOKENS = 4096
 MAX_CANDIDATES = 1024
 
 Logits = Float[Array, "prompt candidate vocab"]
-#: What differs between candidates. Every array in it is shaped [prompt, candidate, ...].
+#: What differs between candidates.
 State: TypeAlias = Any
 #: Maps the state, each candidate's last token (0 at first) and the step's number to the next
 #: token's logits and the new state. What candidates share stays in the function's closure, out of

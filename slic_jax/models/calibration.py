@@ -8,7 +8,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from slic_jax import losses
-from slic_jax.data.batching import FROZEN, INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS, Examples
+from slic_jax.data.batching import (
+    FROZEN,
+    INPUTS,
+    IS_CANDIDATE,
+    PACKED,
+    PAIRS,
+    SCORES,
+    TARGETS,
+    Examples,
+)
 from slic_jax.data.features import Featurizer
 from slic_jax.data.records import RankedCandidates, Target, best_decode, sft_target
 from slic_jax.data.vocabulary import Vocabulary
@@ -18,6 +27,7 @@ from slic_jax.models.base import Batch
 from slic_jax.models.generator import GeneratorModel, map_positions
 from slic_jax.settings import NonNegative, Settings
 from slic_jax.t5.network import T5, Params
+from slic_jax.t5.packing import Packing
 
 #: Where a batch carries the SFT model's weights, for a regulariser that has `uses_frozen_model`.
 FROZEN_PARAMS = "frozen_params"
@@ -118,8 +128,9 @@ class CalibrationModel(GeneratorModel):
     ) -> tuple[Float[Array, ""], Metrics]:
         """The SLiC loss per prompt, with the metrics that show a collapse while the loss falls."""
         targets = batch[TARGETS]
-        hidden = self.hidden_states(params, batch[INPUTS], targets, dropout_rng)
-        log_likelihoods = self.log_likelihoods(params, hidden, targets)
+        packing = Packing.of(targets > 0, batch.get(PACKED))
+        hidden = self.hidden_states(params, batch[INPUTS], targets, packing, dropout_rng)
+        log_likelihoods = self.log_likelihoods(params, hidden, targets, packing)
         ranking = losses.Ranking(
             log_likelihoods, batch[PAIRS], batch[SCORES], batch[IS_CANDIDATE] > 0, batch.get(FROZEN)
         )

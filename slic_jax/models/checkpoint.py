@@ -22,7 +22,7 @@ from slic_jax.t5.hugging_face import CONFIG_FILE, VOCABULARY_FILE, HuggingFaceCh
 from slic_jax.t5.network import T5, Params
 from slic_jax.t5.stored import StoredWeights
 
-Role = Literal["generator", "ranker", "reward"]
+Role = Literal["generator", "ranker", "shared_context_ranker", "reward"]
 
 _MODEL_FOLDER = "model"
 _MODEL_FILE = "model.json"
@@ -107,7 +107,7 @@ class Checkpoint:
     @property
     def is_judge(self) -> bool:
         """Whether it is known to have been trained as a ranker or a reward model."""
-        return self.role in ("ranker", "reward")
+        return self.role not in (None, "generator")
 
     @property
     def network(self) -> T5:

@@ -21,6 +21,10 @@ _UNFINISHED_FILE = ".unfinished_export"
 
 def export(checkpoint: Checkpoint, folder: AnyPath, kind: Format) -> None:
     """Fills a new or empty folder, and leaves it empty if that fails."""
+    require(
+        checkpoint.role != "shared_context_ranker",
+        "A shared-context ranker cannot be exported: without its mask it would judge differently.",
+    )
     marker = folder / _UNFINISHED_FILE
     if folder.is_dir() and marker.exists():
         _clear(folder)  # What an export that was killed left.

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from slic_jax.data.batching import INPUTS, TARGETS
+from slic_jax.data.batching import INPUTS, PACKED, TARGETS
 from slic_jax.data.records import stable_hash
 from slic_jax.data.vocabulary import EOS_ID
 from slic_jax.decoding.beam_search import beam_search
@@ -18,10 +18,16 @@ from slic_jax.decoding.interface import Alphabet, Decoding
 from slic_jax.decoding.sampling import sample
 from slic_jax.metrics import Mean, Metrics
 from slic_jax.models.base import Batch, Model
+from slic_jax.partitioning import on_cpu
+from slic_jax.t5.cache import Cache
 from slic_jax.t5.network import MAX_LOGITS, Params
+from slic_jax.t5.packing import Packing
+from slic_jax.t5.stacks import Context
 
 #: The feature that names a row's random stream: two 32-bit words.
 STREAM = "stream"
+#: The feature that holds the prompts' states, if they have been encoded ahead of decoding.
+ENCODED = "encoded"
 
 Targets = Int[Array, "prompt candidate token"]
 Hidden = Float[Array, "prompt candidate token embed"]
@@ -49,15 +55,27 @@ class GeneratorModel(Model):
         """Log P(target | prompt), summed over the target's tokens."""
         prompts, *_, tokens = batch[TARGETS].shape
         targets = batch[TARGETS].reshape(prompts, -1, tokens)
-        hidden = self.hidden_states(params, batch[INPUTS], targets, dropout_rng)
-        return self.log_likelihoods(params, hidden, targets).reshape(batch[TARGETS].shape[:-1])
+        packing = Packing.of(targets > 0, batch.get(PACKED))
+        hidden = self.hidden_states(params, batch[INPUTS], targets, packing, dropout_rng)
+        log_likelihoods = self.log_likelihoods(params, hidden, targets, packing)
+        return log_likelihoods.reshape(batch[TARGETS].shape[:-1])
+
+    def encode_batch(self, params: Params, batch: Batch) -> Float[Array, "prompt length embed"]:
+        """What `ENCODED` holds."""
+        encoded: Array = self._bind(params).encode(batch[INPUTS]).encoded
+        return encoded
 
     def hidden_states(
-        self, params: Params, inputs: Array, targets: Targets, dropout_rng: Array | None = None
+        self,
+        params: Params,
+        inputs: Array,
+        targets: Targets,
+        packing: Packing = Packing(),
+        dropout_rng: Array | None = None,
     ) -> Hidden:
         """The states from which the targets' tokens are predicted."""
         network = self._bind(params, dropout_rng)
-        hidden: Array = network.decode(network.encode(inputs), targets)
+        hidden: Array = network.decode(network.encode(inputs), targets, packing)
         return hidden
 
     def logits(self, params: Params, hidden: Float[Array, "*token embed"]) -> Array:
@@ -66,7 +84,7 @@ class GeneratorModel(Model):
         return logits
 
     def log_likelihoods(
-        self, params: Params, hidden: Hidden, targets: Targets
+        self, params: Params, hidden: Hidden, targets: Targets, packing: Packing
     ) -> Float[Array, "prompt candidate"]:
         """`score_batch`, from the states."""
         vocab_size = self.network.config.vocab_size
@@ -77,33 +95,52 @@ class GeneratorModel(Model):
             is_wanted = jnp.arange(vocab_size) == wanted[..., None]
             return jnp.sum(logits, axis=-1, where=is_wanted) - jax.nn.logsumexp(logits, axis=-1)
 
-        each = map_positions(log_probs, (hidden, targets), vocab_size)
-        return jnp.sum(each, axis=-1, where=targets > 0)
+        each = map_positions(log_probs, (packing.pack(hidden), packing.pack(targets)), vocab_size)
+        return jnp.sum(packing.unpack(each), axis=-1, where=targets > 0)
 
     def predict_batch_with_aux(
         self, params: Params, batch: Batch, decoding: Decoding
     ) -> tuple[Int[Array, "prompt candidate token"], dict[str, Array]]:
         """The decodes, and under `ended` whether each did so within the length limit."""
         inputs = batch[INPUTS]
-        context = self._bind(params).encode(inputs, stepwise=True)
+        encoded = batch[ENCODED] if ENCODED in batch else self.encode_batch(params, batch)
+        context = self._bind(params).stepwise(Context(encoded, inputs > 0))
         step = functools.partial(self.network.apply, {"params": params}, context, method="extend")
-        cache = self.network.empty_cache(len(inputs), decoding.width, decoding.max_new_tokens)
+        beams = decoding.num_beams > 1
+        cache = Cache.empty(
+            self.network.config, len(inputs), decoding.width, decoding.max_new_tokens, beams=beams
+        )
         live = inputs[:, 0] > 0
         alphabet = Alphabet(self.vocabulary.size, EOS_ID)
-        if decoding.num_beams > 1:
-            decodes = beam_search(step, cache, live, alphabet, decoding)
+        if beams:
+            decodes = beam_search(step, cache, live, alphabet, decoding, Cache.reordered)
         else:
             keys = jax.random.wrap_key_data(batch[STREAM], impl="threefry2x32")
-            decodes = sample(step, cache, live, keys, alphabet, decoding)
+            counts = _narrower_counts(len(inputs) * decoding.width, decoding)
+            narrower = [(count, functools.partial(step, most_live=count)) for count in counts]
+            decodes = sample(step, cache, live, keys, alphabet, decoding, narrower)
         return decodes.tokens, {"ended": decodes.ended}
+
+
+def _narrower_counts(candidates: int, decoding: Decoding) -> tuple[int, ...]:
+    """A CPU's step takes time for each row, and most samples end long before the last one does.
+
+    Each count costs another compilation of the loop, which a small or short batch would not repay.
+    """
+    free_steps = decoding.max_new_tokens - decoding.min_new_tokens
+    worthwhile = on_cpu() and candidates >= 64 and free_steps > 32
+    return (candidates // 2, candidates // 5) if worthwhile else ()
 
 
 def map_positions(
     function: Callable[..., Array], arrays: tuple[Array, ...], logits_each: int
-) -> Float[Array, "prompt candidate token"]:
-    """The function's value at each target position, with no more than `MAX_LOGITS` logits alive."""
-    shape = arrays[0].shape[:3]
-    prompts, positions = shape[0], shape[1] * shape[2]
+) -> Float[Array, "prompt ..."]:
+    """The function's value at each target position, with no more than `MAX_LOGITS` logits alive.
+
+    The first of the arrays holds states.
+    """
+    shape = arrays[0].shape[:-1]
+    prompts, positions = shape[0], math.prod(shape[1:])
     devices = max(jax.sharding.get_abstract_mesh().size, 1)
     pieces = math.ceil(positions / max(1, MAX_LOGITS * devices // (prompts * logits_each)))
     if pieces == 1:
@@ -111,7 +148,7 @@ def map_positions(
 
     def cut(array: Array) -> Array:
         """Across prompts, whose axis is sharded."""
-        rows = array.reshape(prompts, positions, *array.shape[3:])
+        rows = array.reshape(prompts, positions, *array.shape[len(shape) :])
         padding = [(0, 0), (0, -positions % pieces), *[(0, 0)] * (rows.ndim - 2)]
         return jnp.pad(rows, padding).reshape(prompts, pieces, -1, *rows.shape[2:]).swapaxes(0, 1)
 

@@ -2,61 +2,27 @@
 
 import collections
 import dataclasses
-import functools
-import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from slic_jax import preemption
-from slic_jax.data.batching import INPUTS, TARGETS, Examples, stack_padded
+from slic_jax import runtime
+from slic_jax.data.batching import INPUTS, TARGETS, Example, Examples, Portion, stack_padded
 from slic_jax.data.features import MAX_TOKENS, Budget, Featurizer
 from slic_jax.data.records import Candidates, Prompt
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
-from slic_jax.models.base import Model
 from slic_jax.models.checkpoint import Checkpoint
-from slic_jax.models.generator import STREAM, GeneratorModel, random_stream
-from slic_jax.partitioning import Partitioner
+from slic_jax.models.generator import ENCODED, STREAM, GeneratorModel, random_stream
+from slic_jax.models.mapping import map_batch, map_batches, map_examples
+from slic_jax.partitioning import Partitioner, on_cpu
 from slic_jax.t5.config import DType
 from slic_jax.t5.network import Params
 
 #: The most targets that are scored against one pass of the encoder.
 _TARGETS_PER_PROMPT = 64
-
-
-def map_examples(
-    method: Callable[..., Any],
-    params: Params,
-    examples: Examples,
-    partitioner: Partitioner,
-    *settings: object,
-    width: int = 1,
-) -> list[Any]:
-    """Each example's row of `method(params, batch, *settings)`, for a method of a `Model`."""
-    model, name = method.__self__, method.__name__  # type: ignore[attr-defined]
-    results: list[Any] = [None] * len(examples)
-    with partitioner.in_force():
-        for indices, batch in examples.inference_batches(partitioner.batch_shards, width):
-            preemption.stop_if_asked()
-            placed = partitioner.shard_batch(batch)
-            outputs = jax.device_get(call_method(model, name, settings, params, placed))
-            for row, index in enumerate(indices):
-                results[index] = jax.tree.map(operator.itemgetter(row), outputs)
-    return results
-
-
-# Models are compared by value, so all weights of one architecture share each compilation.
-@functools.partial(jax.jit, static_argnames=("model", "name", "settings"))
-def call_method(
-    model: Model, name: str, settings: tuple[object, ...], params: Params, batch: Any
-) -> Any:
-    """A model's method, compiled, with its outputs whole on every host."""
-    outputs = getattr(model, name)(params, batch, *settings)
-    return jax.lax.with_sharding_constraint(outputs, jax.sharding.PartitionSpec())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +46,8 @@ class Generator:
         """Reads the checkpoint's weights."""
         model = GeneratorModel(checkpoint.network_on(partitioner), checkpoint.vocabulary)
         limit = checkpoint.budget.prompt if checkpoint.budget else None
-        return cls(model, checkpoint.read_params(partitioner), partitioner, limit)
+        params = model.network.rounded(checkpoint.read_params(partitioner))
+        return cls(model, params, partitioner, limit)
 
     def score(
         self, inputs: Sequence[str], targets: Sequence[str], *, ended: Sequence[bool] | None = None
@@ -156,14 +123,7 @@ class Generator:
             for one in prompts
         ]
         self._account(featurizer)
-        outputs = map_examples(
-            self.model.predict_batch_with_aux,
-            self.params,
-            Examples(rows),
-            self.partitioner,
-            decoding,
-            width=decoding.width,
-        )
+        outputs = self._predict(Examples(rows), decoding)
         return [
             Candidates(
                 id=one.id,
@@ -174,6 +134,20 @@ class Generator:
             )
             for one, (tokens, aux) in zip(prompts, outputs, strict=True)
         ]
+
+    def _predict(self, examples: Examples, decoding: Decoding) -> list[Any]:
+        model, params, partitioner = self.model, self.params, self.partitioner
+
+        def predict(indices: list[int], batch: Example) -> list[Any]:
+            if on_cpu():
+                # The loop needs many rows, but the encoder does best on few, at their own length.
+                prompts = Examples([{INPUTS: examples.rows[index][INPUTS]} for index in indices])
+                encoded = map_examples(model.encode_batch, params, prompts, partitioner)
+                batch[ENCODED] = stack_padded(encoded, (*batch[INPUTS].shape, encoded[0].shape[1]))
+            return map_batch(model.predict_batch_with_aux, params, batch, partitioner, decoding)
+
+        shards = partitioner.batch_shards
+        return map_batches(predict, examples.inference_batches(shards, decoding.width, Portion()))
 
     def _featurizer(self) -> Featurizer:
         budget = Budget(prompt=self.max_prompt_tokens or MAX_TOKENS, summary=MAX_TOKENS)
@@ -200,6 +174,7 @@ def load(
 
     A trained model shortens long prompts as its training did, unless `max_prompt_tokens` is given.
     """
+    runtime.configure()
     checkpoint = Checkpoint.open(model).computed_in(dtype)
     require(not checkpoint.is_judge, f"{model} is a judge, which writes no summaries.")
     if max_prompt_tokens is not None:

@@ -1,17 +1,23 @@
-"""The two trained judges, which read a post with summaries and answer with one of two labels."""
+"""The trained judges, which read a post with summaries and answer with one of two labels."""
 
 import dataclasses
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from slic_jax.data.batching import INPUTS, TARGETS
+from slic_jax.data.batching import INPUTS, PACKED, REST, TARGETS
 from slic_jax.data.features import RANKER_LABELS, REWARD_LABELS, label_tokens
 from slic_jax.metrics import Mean, Metrics
 from slic_jax.models.base import Batch, Model
-from slic_jax.t5.network import Params
+from slic_jax.t5.network import T5, Params
+from slic_jax.t5.packing import Packing
+from slic_jax.t5.stacks import Context, Prefix
+
+#: Where a batch carries its posts' `Prefix`, in place of their tokens, once they have been read.
+PREFIX = "prefix"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +36,8 @@ class TwoLabelModel(Model):
     ) -> Float[Array, " row"]:
         """The log-odds of the first label."""
         network = self._bind(params, dropout_rng)
-        inputs = batch[INPUTS]
-        hidden = network.decode(network.encode(inputs), jnp.zeros((len(inputs), 1, 1), int))
+        context = self._encode(network, batch)
+        hidden = network.decode(context, jnp.zeros((len(context.real), 1, 1), int))
         logits: Array = network.logits(hidden[:, 0, 0], only=self.label_tokens)
         return logits[:, 0] - logits[:, 1]
 
@@ -52,12 +58,30 @@ class TwoLabelModel(Model):
         loss = Mean.of(-log_probs, real)
         return loss.total, {"loss": loss, "accuracy": Mean.of(log_probs > jnp.log(0.5), real)}
 
+    def _encode(self, network: T5, batch: Batch) -> Context:
+        return network.encode(batch[INPUTS])
+
 
 @dataclasses.dataclass(frozen=True)
 class RankingModel(TwoLabelModel):
     """The pairwise ranking model: which of two summaries is better, `A` or `B`?"""
 
     labels: ClassVar[tuple[str, str]] = RANKER_LABELS
+
+
+@dataclasses.dataclass(frozen=True)
+class SharedContextModel(RankingModel):
+    """The ranking model with one more mask: the post's tokens do not attend to the summaries."""
+
+    def read_posts(self, params: Params, batch: Batch) -> Prefix:
+        """What `PREFIX` holds. It is the same in all of a post's matches."""
+        prefix: Prefix = self._bind(params).encode_prefix(batch[INPUTS])
+        return prefix
+
+    def _encode(self, network: T5, batch: Mapping[str, Any]) -> Context:
+        prefix = batch[PREFIX] if PREFIX in batch else network.encode_prefix(batch[INPUTS])
+        packing = Packing.of(batch[REST] > 0, batch.get(PACKED))
+        return network.encode_rest(prefix, batch[REST], packing)
 
 
 @dataclasses.dataclass(frozen=True)

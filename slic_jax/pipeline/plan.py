@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from slic_jax.data.batching import bucket, inference_rows
+from slic_jax.data.batching import Portion, bucket
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import InputError, require, suggestion
 from slic_jax.files import Row
@@ -135,7 +135,7 @@ class PlannedModel:
         """Likewise in decoding, or else in scoring or judging."""
         one = self.example(decoding.width if decoding else 1)
         tokens = decoding.max_new_tokens if decoding else one.tokens
-        return Load(inference_rows(one.length, one.sequences), one.length, one.sequences, tokens)
+        return Load(Portion().rows(one.length, one.sequences), one.length, one.sequences, tokens)
 
     def training(self, training: Training, sequences: int = 1) -> Memory:
         """The state is the weights, their summed gradient and the optimiser's statistics."""

@@ -30,6 +30,8 @@ class Recipe(Settings):
     Attributes:
         ranker: What the ranker and any reward model start from. With None there is neither, no
             comparisons are read, and the feedback needs a judge of its own.
+        shared_context_ranker: Whether the ranker is trained with the post's tokens kept from
+            attending to the summaries, so that a post is encoded once for all its matches.
         sft_posts: Fine-tune on a sample of so many training posts; None is all.
         ranker_comparisons: Train the ranker on a sample of so many comparisons; None is all.
         feedback: Where the pairs come from.
@@ -55,6 +57,7 @@ class Recipe(Settings):
     budget: Budget = Budget()
     sft_posts: Count | None = None
     sft_training: Training = Training()
+    shared_context_ranker: bool = False
     ranker_comparisons: Count | None = None
     ranker_training: Training = Training(batch_size=128)
     feedback: SampleRank | Direct = SampleRank()

@@ -11,7 +11,8 @@ from slic_jax.data.splits import with_references
 from slic_jax.decoding.interface import Decoding
 from slic_jax.files import Row
 from slic_jax.models.calibration import Objective
-from slic_jax.models.inference import Generator, map_examples
+from slic_jax.models.inference import Generator
+from slic_jax.models.mapping import map_examples
 from slic_jax.pipeline.feedback import JudgeSource, load_judge, open_model
 from slic_jax.pipeline.prepare import Selection
 from slic_jax.pipeline.recipe import Partitioners

@@ -70,6 +70,8 @@ class Stages:
     @functools.cached_property
     def ranker(self) -> Folder:
         """The pairwise ranking model."""
+        if self.recipe.shared_context_ranker:
+            return self._train_judge("ranker", train.train_shared_context_ranker)
         return self._train_judge("ranker", train.train_ranker)
 
     @functools.cached_property

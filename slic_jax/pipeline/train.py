@@ -18,8 +18,9 @@ from slic_jax.models.base import Batch, Model
 from slic_jax.models.calibration import FROZEN_PARAMS, Objective
 from slic_jax.models.checkpoint import Checkpoint, Role
 from slic_jax.models.generator import GeneratorModel
-from slic_jax.models.inference import Generator, map_examples
+from slic_jax.models.inference import Generator
 from slic_jax.models.judges import JUDGE_OF
+from slic_jax.models.mapping import map_examples
 from slic_jax.partitioning import Partitioner
 from slic_jax.pipeline.feedback import JudgeSource, load_judge, open_model
 from slic_jax.pipeline.prepare import Selection
@@ -73,6 +74,14 @@ def train_ranker(
 ) -> Row:
     """Trains on the comparisons in both orders, and keeps the best validation accuracy."""
     return _train_judge("ranker", _Job(folder, fit, partitioners["ranker"]), comparisons)
+
+
+def train_shared_context_ranker(
+    folder: Folder, *, fit: Fit, comparisons: Selection, partitioners: Partitioners
+) -> Row:
+    """`train_ranker`, with the post's tokens kept from attending to the summaries."""
+    job = _Job(folder, fit, partitioners["ranker"])
+    return _train_judge("shared_context_ranker", job, comparisons)
 
 
 def train_reward(

@@ -1,7 +1,9 @@
 """What a judge is, and how summaries are compared and scored fairly with one."""
 
 import abc
+import collections
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +14,10 @@ from slic_jax.metrics import logit, sigmoid
 
 #: Gives, for each match, the probability that its first summary is the better one.
 Judge = Callable[[Sequence[Match]], npt.ArrayLike]
+
+T = TypeVar("T")
+#: Given the places of some prompts, and a judge of their matches, gives a result for each.
+Sitting = Callable[[list[int], Judge], list[T]]
 
 
 class PointwiseJudge(abc.ABC):
@@ -29,6 +35,35 @@ class PointwiseJudge(abc.ABC):
         entries = [entry for match in matches for entry in match.entries()]
         first, second = self.log_odds(ask_scores(self, entries)).reshape(-1, 2).T
         return sigmoid(first - second)
+
+
+class SharedContextJudge(abc.ABC):
+    """A judge that reads a prompt once for many matches, and can hold only a few in mind."""
+
+    @abc.abstractmethod
+    def in_sittings(self, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
+        """Calls `sit` for a few of the prompts at a time, and gives its result for each prompt."""
+
+    def __call__(self, matches: Sequence[Match]) -> np.ndarray:
+        of_prompt = collections.defaultdict(list)
+        for match in matches:
+            of_prompt[match.prompt].append(match)
+        groups = list(of_prompt.values())
+
+        def sit(places: list[int], judge: Judge) -> list[np.ndarray]:
+            answers = np.asarray(judge([match for place in places for match in groups[place]]))
+            return np.split(answers, np.cumsum([len(groups[place]) for place in places]))[:-1]
+
+        answered = map(iter, self.in_sittings(list(of_prompt), sit))
+        answers = dict(zip(of_prompt, answered, strict=True))
+        return np.array([next(answers[match.prompt]) for match in matches])
+
+
+def in_sittings(judge: Judge, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
+    """`SharedContextJudge.in_sittings`. Any other judge takes all the prompts in one."""
+    if isinstance(judge, SharedContextJudge):
+        return judge.in_sittings(prompts, sit)
+    return sit(list(range(len(prompts))), judge)
 
 
 def ask(judge: Judge, matches: Sequence[Match]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Ways to get (winner, loser) pairs from each prompt's candidates.
 
 In each, candidates with the same text enter once, what is drawn at random depends on the seed and
-the prompt's id alone, and the judge is called for all prompts at once.
+the prompt's id alone, and the judge is called for as many prompts at once as it takes.
 """
 
 import itertools
@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from slic_jax.data.records import Candidates, RankedCandidates, stable_hash
-from slic_jax.ranking.judges import Judge, PointwiseJudge, ask, rewards
+from slic_jax.ranking.judges import Judge, PointwiseJudge, ask, in_sittings, rewards
 
 Pairing = Callable[[Sequence[Candidates], Judge, int], list[RankedCandidates]]
 
@@ -29,10 +29,14 @@ def tournament(records: Sequence[Candidates], judge: Judge, seed: int) -> list[R
     Opponents, their order and any bye are drawn anew in each round. After a tie the first goes on,
     and there is no pair. A candidate's score is the share of the rounds that it survived.
     """
-    brackets = [_Bracket(record, seed) for record in records]
-    while _play_round(brackets, judge):
-        pass
-    return [bracket.result() for bracket in brackets]
+
+    def play(places: list[int], sitting: Judge) -> list[RankedCandidates]:
+        brackets = [_Bracket(records[place], seed) for place in places]
+        while _play_round(brackets, sitting):
+            pass
+        return [bracket.result() for bracket in brackets]
+
+    return in_sittings(judge, [record.prompt for record in records], play)
 
 
 def first_round(records: Sequence[Candidates], judge: Judge, seed: int) -> list[RankedCandidates]:

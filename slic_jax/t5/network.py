@@ -14,10 +14,13 @@ from flax import traverse_util
 from jaxtyping import Array, Float, Int
 
 from slic_jax.partitioning import Partitioner, axis_sizes
+from slic_jax.t5.attention import Memory
+from slic_jax.t5.cache import Cache
 from slic_jax.t5.config import T5Config
-from slic_jax.t5.layers import Embed, KeyValues, Layer, mask_to_bias
+from slic_jax.t5.layers import Embed, Layer
+from slic_jax.t5.packing import Packing
 from slic_jax.t5.products import product
-from slic_jax.t5.stacks import Cache, Candidates, Context, Decoder, Encoder
+from slic_jax.t5.stacks import Candidates, Context, Decoder, Encoder, Prefix
 
 #: Nested dictionaries of arrays, or of their shapes or axes.
 Params: TypeAlias = Any
@@ -58,47 +61,78 @@ class T5(Layer):
         """The logits of every target position."""
         return self.logits(self.decode(self.encode(inputs), targets))
 
-    def encode(self, inputs: Int[Array, "prompt length"], *, stepwise: bool = False) -> Context:
-        """Reads the prompts. `stepwise` also projects them, once for all steps of `extend`."""
-        bias = mask_to_bias(inputs > 0)[:, None, None, :]
-        encoded = self.encoder(self.token_embedder(inputs), bias)
-        layers = self.decoder.layers if stepwise else ()
-        memories = tuple(one.encoder_decoder_attention.project(encoded) for one in layers)
-        return Context(encoded, bias, memories)
+    def encode(self, inputs: Int[Array, "prompt length"]) -> Context:
+        """Reads the prompts."""
+        return self.encode_prefix(inputs).context
 
-    def decode(self, context: Context, targets: Int[Array, "prompt candidate token"]) -> Candidates:
+    def encode_prefix(self, inputs: Int[Array, "prompt length"]) -> Prefix:
+        """Reads the start of each input, once for any number of `encode_rest`."""
+        return self.encoder(self.token_embedder(inputs), inputs > 0)
+
+    def encode_rest(
+        self, prefix: Prefix, rest: Int[Array, "prompt token"], packing: Packing = Packing()
+    ) -> Context:
+        """`encode` of the whole input, if the prefix's tokens could not attend to the rest."""
+        embedded = self.token_embedder(packing.pack(rest))
+        return self.encoder.resume(prefix, embedded, rest > 0, packing)
+
+    def stepwise(self, context: Context) -> Context:
+        """Projects the prompts, once for all steps of `extend`."""
+        attentions = (layer.encoder_decoder_attention for layer in self.decoder.layers)
+        memories = tuple(Memory.of(one.project(context.encoded)) for one in attentions)
+        return context._replace(memories=memories)
+
+    def decode(
+        self,
+        context: Context,
+        targets: Int[Array, "prompt candidate token"],
+        packing: Packing = Packing(),
+    ) -> Candidates:
         """The state from which each target token is predicted, given the tokens before it."""
         previous = jnp.pad(targets[..., :-1], ((0, 0), (0, 0), (1, 0)))
-        return self.decoder(self.token_embedder(previous), context)
+        return self.decoder(self.token_embedder(previous), context, packing)
 
     def extend(
-        self, context: Context, cache: Cache, previous: Int[Array, "prompt candidate"], step: Array
+        self,
+        context: Context,
+        cache: Cache,
+        previous: Int[Array, "prompt candidate"],
+        step: Array,
+        most_live: int | None = None,
     ) -> tuple[Float[Array, "prompt candidate vocab"], Cache]:
-        """The logits of each candidate's token number `step`, given the one before it."""
-        embedded = self.token_embedder(previous[..., None])
-        hidden, cache = self.decoder.extend(embedded, context, cache, step)
-        return self.logits(hidden[:, :, 0]), cache
+        """The logits of each candidate's token number `step`, given the one before it.
+
+        With `most_live`, all but so many candidates have ended, and are skipped: their token is 0.
+        """
+        grouped = previous.reshape(cache.lineage.shape[:-1])
+        packing = Packing.within(grouped > 0, most_live)
+        embedded = self.token_embedder(packing.pack(grouped))
+        hidden, cache = self.decoder.extend(embedded, context, cache, step, packing)
+        return packing.unpack(self.logits(hidden)).reshape(*previous.shape, -1), cache
 
     def logits(
         self, hidden: Float[Array, "*batch embed"], only: tuple[int, ...] | None = None
     ) -> Float[Array, "*batch vocab"]:
         """The logits of the whole vocabulary, or of `only` some tokens."""
         if self.config.logits_via_embedding:
-            kernel = self.token_embedder.embedding.T
+            kernel, axes = self.token_embedder.embedding, "ve"
         else:
-            kernel = self.decoder.logits_dense.kernel
+            kernel, axes = self.decoder.logits_dense.kernel, "ev"
         if only is not None:
-            kernel = jnp.stack([kernel[:, token] for token in only], axis=1)
-        rows = product("ne,ev->nv", hidden.reshape(-1, len(kernel)), kernel, self.config.dtype)
-        return rows.reshape(*hidden.shape[:-1], -1)
+            axis = axes.index("v")
+            kernel = jnp.concatenate([jax.lax.index_in_dim(kernel, at, axis) for at in only], axis)
+        rows = jax.lax.collapse(hidden, 0, -1)
+        logits = product(f"ne,{axes}->nv", rows, kernel, self.config.dtype)
+        return logits.reshape(*hidden.shape[:-1], -1)
 
     @nn.nowrap
-    def empty_cache(self, prompts: int, candidates: int, steps: int) -> Cache:
-        """A cache with room for so many steps of `extend`."""
-        config = self.config
-        shape = (prompts, candidates, config.num_heads, steps, config.head_dim)
-        zeros = jnp.zeros(shape, config.dtype)
-        return (KeyValues(zeros, zeros),) * config.num_decoder_layers
+    def rounded(self, params: Params) -> Params:
+        """The parameters for inference, with each kernel in the type that it is multiplied in."""
+
+        def round_kernel(path: tuple[Any, ...], array: Array) -> Array:
+            return array.astype(self.config.dtype) if path[-1] == "kernel" else array
+
+        return traverse_util.path_aware_map(round_kernel, params)
 
     @nn.nowrap
     def random_params(self, key: Array) -> Params:

@@ -1,29 +1,27 @@
 """The encoder and the decoder: stacks of layers, which may be scanned and rematerialised."""
 
-import functools
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from slic_jax.t5.layers import (
+from slic_jax.t5.attention import (
     Attention,
     Bias,
-    Dense,
-    Hidden,
     KeyValues,
-    Layer,
-    LayerNorm,
-    Mlp,
+    Memory,
     RelativePositionBias,
-    constrain,
+    mask_to_bias,
 )
+from slic_jax.t5.cache import Cache, written
+from slic_jax.t5.layers import Dense, Hidden, Layer, LayerNorm, Mlp
+from slic_jax.t5.packing import Packing
 
 Candidates = Float[Array, "prompt candidate token embed"]
-#: Each decoder layer's self-attention keys and values, shaped [prompt, candidate, ...].
-Cache = tuple[KeyValues, ...]
 
 
 class Context(NamedTuple):
@@ -34,21 +32,38 @@ class Context(NamedTuple):
     """
 
     encoded: Float[Array, "prompt length embed"]
-    bias: Float[Array, "prompt 1 1 length"]
-    memories: tuple[KeyValues, ...] = ()
+    real: Bool[Array, "prompt length"]
+    memories: tuple[Memory, ...] = ()
+
+    @property
+    def bias(self) -> Float[Array, "prompt 1 1 length"]:
+        """Hides the padding."""
+        return mask_to_bias(self.real)[:, None, None, :]
+
+
+class Prefix(NamedTuple):
+    """The start of each input, encoded alone, with each encoder layer's keys and values of it."""
+
+    context: Context
+    layers: tuple[KeyValues, ...]
 
 
 class EncoderLayer(Layer):
-    """Self-attention and a feed-forward block."""
+    """Self-attention, which may also read an earlier part of the text, and a feed-forward block."""
 
     @nn.compact
-    def __call__(self, x: Hidden, bias: Bias) -> Hidden:
+    def __call__(
+        self, x: Hidden, earlier: KeyValues | None, bias: Bias, packing: Packing
+    ) -> tuple[Hidden, KeyValues]:
         config = self.config
         attention = Attention(config, name="attention")
         normed = LayerNorm(config, name="pre_attention_layer_norm")(x)
-        x += self.dropout(attention(normed, attention.project(normed), bias))
+        source = attention.project(normed, packing)
+        if earlier is not None:
+            source = jax.tree.map(lambda *both: jnp.concatenate(both, axis=-2), earlier, source)
+        x += self.dropout(attention(normed, source, bias, packing))
         normed = LayerNorm(config, name="pre_mlp_layer_norm")(x)
-        return x + self.dropout(Mlp(config, name="mlp")(normed))
+        return x + self.dropout(Mlp(config, name="mlp")(normed)), source
 
 
 class DecoderLayer(Layer):
@@ -62,36 +77,37 @@ class DecoderLayer(Layer):
         self.pre_mlp_layer_norm = LayerNorm(self.config)
         self.mlp = Mlp(self.config)
 
-    def __call__(self, x: Candidates, bias: Bias, encoded: Hidden, prompt_bias: Bias) -> Candidates:
+    def __call__(
+        self, x: Hidden, _: None, bias: Bias, context: Context, packing: Packing
+    ) -> tuple[Hidden, None]:
         """All the tokens of each candidate at once."""
         normed = self.pre_self_attention_layer_norm(x)
-        x += self.dropout(self.self_attention(normed, self.self_attention.project(normed), bias))
-        return self._read_prompt_and_transform(x, encoded, prompt_bias)
+        own = self.self_attention.project(normed, packing)
+        x += self.dropout(self.self_attention(normed, own, bias, packing))
+        return self._read_prompt_and_transform(x, context.encoded, context.bias, packing), None
 
     def extend(
         self,
-        x: Candidates,
+        x: Hidden,
         bias: Bias,
-        memory: KeyValues,
+        prompt: Memory,
         prompt_bias: Bias,
-        past: KeyValues,
-        position: Array,
-    ) -> tuple[Candidates, KeyValues]:
+        past: Memory,
+        step: Array,
+        packing: Packing,
+    ) -> tuple[Hidden, Memory]:
         """One token of each candidate, whose keys and values join the past ones."""
         normed = self.pre_self_attention_layer_norm(x)
-        write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=position, axis=3)
-        own = jax.tree.map(write, past, self.self_attention.project(normed))
-        own = jax.tree.map(lambda array: constrain(array, "heads", "length", "kv"), own)
-        x += self.self_attention(normed, own, bias)
-        return self._read_prompt_and_transform(x, memory, prompt_bias), own
+        own = written(past, self.self_attention.project(normed, packing), step)
+        x += self.self_attention(normed, own, bias, packing)
+        return self._read_prompt_and_transform(x, prompt, prompt_bias, packing), own
 
     @nn.nowrap
     def _read_prompt_and_transform(
-        self, x: Candidates, prompt: Hidden | KeyValues, bias: Bias
-    ) -> Candidates:
-        # To the prompt, all its candidates' tokens are one long row of queries.
-        queries = self.pre_cross_attention_layer_norm(x).reshape(x.shape[0], -1, x.shape[-1])
-        x += self.dropout(self.encoder_decoder_attention(queries, prompt, bias).reshape(x.shape))
+        self, x: Hidden, prompt: Hidden | Memory, bias: Bias, packing: Packing
+    ) -> Hidden:
+        normed = self.pre_cross_attention_layer_norm(x)
+        x += self.dropout(self.encoder_decoder_attention(normed, prompt, bias, packing))
         return x + self.dropout(self.mlp(self.pre_mlp_layer_norm(x)))
 
 
@@ -107,29 +123,37 @@ class _Stack(Layer):
     remat: bool = False
 
     @nn.nowrap
-    def _through(self, layers: tuple[Layer, ...], x: Array, *shared: Array) -> Array:
+    def _through(
+        self, layers: Sequence[Layer], x: Array, *shared: Any, each: Sequence[Any] | None = None
+    ) -> tuple[Array, tuple[Any, ...]]:
+        """Calls `x, output = layer(x, its own of each, *shared)`, and gives all the outputs too."""
         if self.is_initializing():
-            return functools.reduce(lambda x, layer: layer(x, *shared), layers, x)
+            for layer in layers:
+                x, _ = layer(x, None, *shared)
+            return x, ()
 
         template = type(layers[0])(self.config, parent=None)
 
-        def apply(x: Array, own: tuple[Any, dict[str, Array]]) -> tuple[Any, None]:
-            params, rngs = own
-            return template.apply({"params": params}, x, *shared, rngs=rngs), None
+        def apply(x: Array, own: tuple[Any, dict[str, Array], Any]) -> Any:
+            params, rngs, given = own
+            return template.apply({"params": params}, x, given, *shared, rngs=rngs)
 
         if self.remat:
             apply = jax.checkpoint(apply, prevent_cse=not self.scan_layers)
         streams = ["dropout"] if self.config.dropout_rate and self.has_rng("dropout") else []
-        each = [
-            (layer.variables["params"], {name: self.make_rng(name) for name in streams})
-            for layer in layers
+        owned = [
+            (layer.variables["params"], {name: self.make_rng(name) for name in streams}, given)
+            for layer, given in zip(layers, each or [None] * len(layers), strict=True)
         ]
         if self.scan_layers:
-            x, _ = jax.lax.scan(apply, x, jax.tree.map(lambda *parts: jnp.stack(parts), *each))
-            return x
-        for own in each:
-            x, _ = apply(x, own)
-        return x
+            stacked = jax.tree.map(lambda *parts: jnp.stack(parts), *owned)
+            x, outputs = jax.lax.scan(apply, x, stacked)
+            return x, tuple(jax.tree.map(itemgetter(at), outputs) for at in range(len(layers)))
+        outputs, apply = [], jax.jit(apply)  # Traced once for all the layers.
+        for own in owned:
+            x, output = apply(x, own)
+            outputs.append(output)
+        return x, tuple(outputs)
 
 
 class Encoder(_Stack):
@@ -141,9 +165,28 @@ class Encoder(_Stack):
         self.layers = tuple(EncoderLayer(config) for _ in range(config.num_encoder_layers))
         self.encoder_norm = LayerNorm(config)
 
-    def __call__(self, x: Hidden, padding_bias: Bias) -> Hidden:
-        bias = self.relpos_bias(x.shape[-2]) + padding_bias
-        return self.dropout(self.encoder_norm(self._through(self.layers, x, bias)))
+    def __call__(self, x: Hidden, real: Bool[Array, "prompt length"]) -> Prefix:
+        bias = self.relpos_bias(x.shape[-2]) + mask_to_bias(real)[:, None, None, :]
+        x, layers = self._through(self.layers, x, bias, Packing())
+        return Prefix(Context(self.dropout(self.encoder_norm(x)), real), layers)
+
+    def resume(
+        self, prefix: Prefix, x: Hidden, real: Bool[Array, "prompt token"], packing: Packing
+    ) -> Context:
+        """The whole input, whose rest attends to the prefix and to itself."""
+        before = prefix.context
+        room, tokens = before.real.shape[1], real.shape[1]
+        to_prefix, to_rest = jnp.split(self.relpos_bias(room + tokens)[:, room:], [room], axis=-1)
+        # The rest follows each prefix's last token, not its padding.
+        wide = jnp.concatenate([to_prefix, to_prefix], axis=-1)
+        shifted = jax.vmap(lambda gap: jax.lax.dynamic_slice_in_dim(wide, gap, room, axis=-1))
+        biases = shifted(room - before.real.sum(axis=1)), jnp.tile(to_rest, (len(real), 1, 1, 1))
+        whole = jnp.concatenate([before.real, real], axis=1)
+        bias = jnp.concatenate(biases, axis=-1) + mask_to_bias(whole)[:, None, None, :]
+
+        x, _ = self._through(self.layers, x, bias, packing, each=prefix.layers)
+        rest = packing.unpack(self.dropout(self.encoder_norm(x)))
+        return Context(jnp.concatenate([before.encoded, rest], axis=1), whole)
 
 
 class Decoder(_Stack):
@@ -157,23 +200,23 @@ class Decoder(_Stack):
         if not config.logits_via_embedding:
             self.logits_dense = Dense(config, ("embed", "vocab"))
 
-    def __call__(self, x: Candidates, context: Context) -> Candidates:
+    def __call__(self, x: Candidates, context: Context, packing: Packing) -> Candidates:
         bias = self.relpos_bias(x.shape[2])
-        return self._finish(self._through(self.layers, x, bias, context.encoded, context.bias))
+        x, _ = self._through(self.layers, packing.pack(x), bias, context, packing)
+        return packing.unpack(self._finish(x))
 
     def extend(
-        self, x: Candidates, context: Context, cache: Cache, position: Array
-    ) -> tuple[Candidates, Cache]:
+        self, x: Hidden, context: Context, cache: Cache, step: Array, packing: Packing
+    ) -> tuple[Hidden, Cache]:
         """Never scanned, since a scan would copy the whole cache for each token."""
-        biases = self.relpos_bias(cache[0].keys.shape[3])
-        bias = jax.lax.dynamic_slice_in_dim(biases, position, 1, axis=1)
+        cache, bias = cache.begin(step, self.relpos_bias(cache.lineage.shape[-1])[:, step])
         updated = []
-        for layer, memory, past in zip(self.layers, context.memories, cache, strict=True):
-            x, own = layer.extend(x, bias, memory, context.bias, past, position)
+        for layer, prompt, past in zip(self.layers, context.memories, cache.layers, strict=True):
+            x, own = layer.extend(x, bias, prompt, context.bias, past, step, packing)
             updated.append(own)
-        return self._finish(x), tuple(updated)
+        return self._finish(x), cache._replace(layers=tuple(updated))
 
     @nn.nowrap
-    def _finish(self, x: Candidates) -> Candidates:
+    def _finish(self, x: Hidden) -> Hidden:
         x = self.dropout(self.decoder_norm(x))
         return x * self.config.emb_dim**-0.5 if self.config.scale_decoder_output else x

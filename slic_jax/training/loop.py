@@ -59,7 +59,7 @@ def train(
     optimizer, layout = training.make_optimizer(), initial.layout(partitioner)
     train_step = TrainStep(model, optimizer, layout, partitioner, seed, constants)
     total = training.total_steps(len(examples))
-    rows = training.micro_batch_rows(partitioner.batch_shards)
+    rows = training.micro_batch_rows(partitioner.batch_shards, examples)
 
     checkpointer = Checkpointer(folder / CHECKPOINTS_FOLDER, train_step.layout)
     with contextlib.closing(checkpointer):
@@ -82,7 +82,7 @@ def train(
                 for step in track(range(done + 1, total + 1), "training", done=done):
                     preemption.stop_if_asked()
                     batch = examples.indices_at(step - 1, batch_size=training.batch_size, seed=seed)
-                    micro_batches = examples.micro_batches(batch, rows)
+                    micro_batches = examples.micro_batches(batch, rows, partitioner.batch_shards)
                     now.state, metrics = train_step(now.state, micro_batches, step)
                     now.step = step
                     log.add_step(step, metrics)

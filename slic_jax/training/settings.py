@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import optax
 
+from slic_jax.data.batching import Examples
+from slic_jax.partitioning import on_cpu
 from slic_jax.settings import (
     DURATION,
     INCIDENTAL,
@@ -16,6 +18,10 @@ from slic_jax.settings import (
     Rate,
     Settings,
 )
+
+_ACCELERATOR_ROWS = 4
+# Fewer would spend their time on adding up gradients, and more on padding.
+_CPU_TOKENS = 1024
 
 #: Makes an optimiser that follows a schedule of learning rates.
 Optimizer = Callable[[optax.Schedule], optax.GradientTransformation]
@@ -55,7 +61,8 @@ class Training(Settings):
         validate_every: Steps between validations, or None for one at the end alone. Of the steps
             validated, the best is kept.
         validation_examples: Validate on a sample of so many posts or comparisons; None is all.
-        micro_batch_size: Examples that one device takes at a time.
+        micro_batch_size: Examples that one device takes at a time. With None, an accelerator takes
+            4, and a CPU as many as make about a thousand tokens.
         checkpoint_every: Steps between the checkpoints that an interrupted stage resumes from.
     """
 
@@ -67,16 +74,19 @@ class Training(Settings):
     steps: Count | None = dataclasses.field(default=None, metadata=DURATION)
     validate_every: Count | None = None
     validation_examples: Count | None = None
-    micro_batch_size: Count = dataclasses.field(default=4, metadata=INCIDENTAL)
+    micro_batch_size: Count | None = dataclasses.field(default=None, metadata=INCIDENTAL)
     checkpoint_every: Count = dataclasses.field(default=100, metadata=INCIDENTAL)
 
     def total_steps(self, examples: int) -> int:
         """The number of steps, with so many training examples."""
         return self.steps or math.ceil(self.epochs * examples / self.batch_size)
 
-    def micro_batch_rows(self, shards: int) -> int:
-        """The rows of a micro-batch that is cut into so many shards."""
-        return shards * min(self.micro_batch_size, math.ceil(self.batch_size / shards))
+    def micro_batch_rows(self, shards: int, examples: Examples | None = None) -> int:
+        """The rows of a micro-batch that is cut into so many shards, on these devices or others."""
+        fitting = _ACCELERATOR_ROWS
+        if examples is not None and on_cpu():
+            fitting = 2 ** max(0, round(math.log2(_CPU_TOKENS / examples.mean_tokens)))
+        return shards * min(self.micro_batch_size or fitting, math.ceil(self.batch_size / shards))
 
     def make_optimizer(self) -> optax.GradientTransformation:
         """The optimiser, on its schedule."""

@@ -17,7 +17,7 @@ from jaxtyping import Array
 from slic_jax.data.batching import Example
 from slic_jax.metrics import Mean, Metrics
 from slic_jax.models.base import Batch, Model
-from slic_jax.partitioning import Partitioner, place, shardings_of
+from slic_jax.partitioning import Partitioner, on_cpu, place, shardings_of
 from slic_jax.t5.network import Params
 
 
@@ -52,19 +52,22 @@ class TrainStep:
         self.layout = TrainState(layout, optimizer_layout(optimizer, shapes, layout, partitioner))
 
         state, whole = shardings_of(self.layout), partitioner.replicated
+        # A CPU's usual schedule starts every array's work at once, and holds all of it in memory.
+        lean = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if on_cpu() else {}
         #: The two compiled functions, which can also be lowered for shapes alone.
         self.accumulate = jax.jit(
             functools.partial(_add_gradient, model),
             donate_argnames="gradient",
             out_shardings=(state.params, whole),
+            compiler_options=lean,
         )
         self.update = jax.jit(
             functools.partial(_apply_gradient, optimizer),
-            donate_argnames=("state", "gradient"),
-            out_shardings=(state, state.params, whole),
+            donate_argnames="state",
+            out_shardings=(state, whole),
+            compiler_options=lean,
         )
         self._zeros = jax.jit(optax.tree.zeros_like, out_shardings=state.params)
-        self._gradient: Params | None = None
 
     def initial_state(self, params: Params) -> TrainState:
         """The state before the first step."""
@@ -77,17 +80,15 @@ class TrainStep:
         """Consumes the state and returns the next, without waiting for the devices."""
         parts = []
         with self._partitioner.in_force():
-            if self._gradient is None:
-                self._gradient = self._zeros(state.params)
+            gradient = self._zeros(state.params)
             for index, micro_batch in enumerate(micro_batches):
                 batch = self._partitioner.shard_batch(micro_batch) | self._constants
                 words = np.array([self._seed, step, index], np.uint32)
                 stream = place(words, self._partitioner.replicated)
-                self._gradient, part = self.accumulate(self._gradient, state.params, batch, stream)
+                gradient, part = self.accumulate(gradient, state.params, batch, stream)
                 parts.append(part)
             metrics: Metrics = _add_up(parts)
-            weight = metrics["loss"].weight
-            state, self._gradient, norms = self.update(state, self._gradient, weight)
+            state, norms = self.update(state, gradient, metrics["loss"].weight)
         return state, metrics | {name: Mean(norm, 1.0) for name, norm in norms.items()}
 
 
@@ -102,8 +103,8 @@ def _add_gradient(
 
 def _apply_gradient(
     optimizer: optax.GradientTransformation, state: TrainState, gradient: Params, weight: Array
-) -> tuple[TrainState, Params, dict[str, Array]]:
-    """The next state, the gradient's buffers cleared for the next step, and norms to log."""
+) -> tuple[TrainState, dict[str, Array]]:
+    """The next state, and norms to log."""
     mean = optax.tree.scale(1 / jnp.maximum(weight, 1), gradient)
     updates, optimizer_state = optimizer.update(mean, state.optimizer_state, state.params)
     state = TrainState(optax.apply_updates(state.params, updates), optimizer_state)
@@ -112,7 +113,7 @@ def _apply_gradient(
         "gradient_norm": optax.tree.norm(mean),
         "weight_norm": optax.tree.norm(state.params),
     }
-    return state, optax.tree.zeros_like(gradient), norms
+    return state, norms
 
 
 @jax.jit

@@ -9,6 +9,7 @@ import pytest
 
 import slic_jax
 from slic_jax.cli.main import main
+from slic_jax.models.judges import SharedContextRanker
 from tests.processes import contents, slic, smoke, stage
 from tests.samples import own_comparisons, own_posts, read_rows, write_jsonl, write_release
 
@@ -46,6 +47,20 @@ def test_the_saved_config_reruns_in_a_fresh_process_without_tensorflow(finished)
     assert done.stdout == first.stdout
     assert contents(folder) == before
     assert not re.search(r"\| +(tensorflow|seqio)$", done.stderr, re.MULTILINE)
+
+
+def test_a_second_start_compiles_nothing(finished, tmp_path):
+    env = {"JAX_LOG_COMPILES": "1"}
+    log = slic(*smoke(tmp_path / "again"), env=env).stderr
+    assert log.count("Persistent compilation cache hit") == log.count("Finished XLA compil") > 10
+
+
+def test_one_binding_trains_and_uses_a_shared_context_ranker(run):
+    flags = "--gin.Recipe.shared_context_ranker=True", "--until=pairs"
+    assert rerun(run, *flags) == (0, {"ranker", "pairs"})
+    (folder,) = set(run.glob("ranker-*")) - {stage(run, "ranker")}
+    assert isinstance(slic_jax.load_ranker(folder), SharedContextRanker)
+    assert not isinstance(slic_jax.load_ranker(stage(run, "ranker")), SharedContextRanker)
 
 
 def test_a_changed_setting_redoes_only_what_follows_from_it(run):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slic_jax.data.batching import INPUTS, Examples, bucket
+from slic_jax.data.batching import INPUTS, Examples, Portion, bucket, packed
 
 
 def examples_of(lengths, group_size=1):
@@ -37,10 +37,15 @@ def test_the_order_changes_with_the_seed_and_the_epoch_alone():
     assert batch(1, 0) != batch(0, 0) != batch(0, 1)
 
 
-@given(lengths=LENGTHS, shards=st.integers(1, 5), width=st.sampled_from([1, 8, 500]))
-def test_inference_batches_hold_every_row_once(lengths, shards, width):
+@given(
+    lengths=LENGTHS,
+    shards=st.integers(1, 5),
+    width=st.sampled_from([1, 8, 500]),
+    fine=st.booleans(),
+)
+def test_inference_batches_hold_every_row_once(lengths, shards, width, fine):
     seen = []
-    for indices, batch in examples_of(lengths).inference_batches(shards, width):
+    for indices, batch in examples_of(lengths).inference_batches(shards, width, Portion(fine=fine)):
         tokens = batch[INPUTS]
         assert len(tokens) % shards == 0
         assert tokens[: len(indices), 0].tolist() == [index + 1 for index in indices]
@@ -49,6 +54,21 @@ def test_inference_batches_hold_every_row_once(lengths, shards, width):
     assert sorted(seen) == list(range(len(lengths)))
 
 
+def test_the_last_inference_batch_is_no_larger_than_it_needs():
+    batches = examples_of([500] * 19).inference_batches(1, 1, Portion())
+    assert [len(batch[INPUTS]) for _, batch in batches] == [16, 4]
+
+
+@given(lengths=st.lists(st.integers(0, 300), min_size=6, max_size=6), shards=st.integers(1, 3))
+def test_packing_lists_each_shards_tokens_in_little_more_room_than_they_need(lengths, shards):
+    tokens = np.arange(1, 1801).reshape(6, 300) * (np.arange(300) < np.c_[lengths])
+    places, parts = packed(tokens, shards), tokens.reshape(shards, -1)
+    for own, part in zip(places, parts, strict=True):
+        assert part[own[own > 0] - 1].tolist() == part[part > 0].tolist()
+    most = np.count_nonzero(parts, axis=1).max()
+    assert places.shape[1] <= max(most + 64, 1.25 * most)
+
+
 def test_micro_batches_put_like_lengths_together():
-    batches = examples_of([500, 10, 490, 12, 30]).micro_batches(range(5), rows=2)
+    batches = examples_of([500, 10, 490, 12, 30]).micro_batches(range(5), rows=2, shards=1)
     assert [batch[INPUTS].shape for batch in batches] == [(2, 512), (2, 32), (2, 16)]

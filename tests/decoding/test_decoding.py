@@ -34,12 +34,16 @@ def stepper(table, calls=None):
     return step
 
 
+def reorder(state, parents):
+    return jnp.take_along_axis(state, parents, axis=1)
+
+
 def draw(table, prompts=1, live=None, calls=None, **settings):
     decoding = Decoding(**settings)
     live = jnp.ones(prompts, bool) if live is None else jnp.array(live)
     state = jnp.zeros((len(live), decoding.width), int)
     if decoding.num_beams > 1:
-        return beam_search(stepper(table, calls), state, live, ALPHABET, decoding)
+        return beam_search(stepper(table, calls), state, live, ALPHABET, decoding, reorder)
     keys = jax.random.split(jax.random.key(0), len(live))
     return sample(stepper(table, calls), state, live, keys, ALPHABET, decoding)
 
@@ -89,6 +93,27 @@ def test_the_loop_ends_when_its_rows_do(settings):
     draw(table, live=[True, False], calls=calls, max_new_tokens=50, **settings)
     jax.effects_barrier()
     assert 1 <= len(calls) <= 2
+
+
+def test_a_narrower_step_takes_over_once_few_enough_candidates_are_left():
+    table, live_counts = chain(), {20: [], 5: []}
+
+    def narrower(count):
+        def step(state, last, number):
+            jax.debug.callback(lambda live: live_counts[count].append(int(live)), (last > 0).sum())
+            return stepper(table)(state, last, number)
+
+        return count, step
+
+    decoding, keys = (
+        Decoding(num_samples=40, temperature=1.0),
+        jax.random.split(jax.random.key(0), 1),
+    )
+    arguments = stepper(table), jnp.zeros((1, 40), int), jnp.ones(1, bool), keys, ALPHABET, decoding
+    narrowed = sample(*arguments, [narrower(20), narrower(5)])
+    jax.effects_barrier()
+    np.testing.assert_array_equal(narrowed.tokens, sample(*arguments).tokens)
+    assert 20 >= max(live_counts[20]) >= min(live_counts[20]) > 5 >= max(live_counts[5])
 
 
 @pytest.mark.parametrize("length_penalty", [0.0, 1.0, 2.0])

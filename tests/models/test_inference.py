@@ -56,7 +56,7 @@ def test_a_sample_depends_on_the_seed_and_the_id_but_not_the_batch(model, monkey
     together = model.decode(prompts, SAMPLING, seed=0)
     assert model.decode(prompts, SAMPLING, seed=1) != together
     assert all(len(set(one.candidates)) == 3 for one in together)
-    monkeypatch.setattr(batching, "INFERENCE_SEQUENCES", 1)
+    monkeypatch.setattr(batching.Portion, "rows", lambda *_: 1)
     assert model.decode(prompts[::-1], SAMPLING, seed=0) == together[::-1]
 
 

@@ -15,7 +15,7 @@ from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS
 from slic_jax.models.calibration import CalibrationModel
 from slic_jax.models.checkpoint import InitialModel
 from slic_jax.models.generator import STREAM, GeneratorModel
-from slic_jax.models.inference import call_method
+from slic_jax.models.mapping import call_method
 from slic_jax.models.ranker import RankingModel
 from slic_jax.pipeline.plan import PlannedModel
 from slic_jax.t5.config import T5Config

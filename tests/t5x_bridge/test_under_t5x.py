@@ -115,7 +115,11 @@ def train_as_both(recipe, kind, examples, folder, **bindings):
     model = kind(initial.network, initial.vocabulary)
     step = TrainStep(model, optax.sgd(0.0), initial.layout(partitioner), partitioner, seed=0)
     state = step.initial_state(initial.read_params(partitioner))
-    ours = mean_values(step(state, examples.micro_batches(range(len(examples)), 4), 1)[1])["loss"]
+    ours = mean_values(
+        step(state, examples.micro_batches(range(len(examples)), 4, Partitioner().batch_shards), 1)[
+            1
+        ]
+    )["loss"]
     print(f"{recipe}: our trainer's loss {ours:.6f}; t5x's at each step {np.round(theirs, 6)}")
     assert theirs[0] == pytest.approx(ours, abs=1e-4)
     assert theirs[-1] < theirs[0]

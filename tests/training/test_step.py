@@ -3,7 +3,7 @@ import numpy as np
 import optax
 import pytest
 
-from slic_jax.data.batching import INPUTS, TARGETS, Examples
+from slic_jax.data.batching import INPUTS, PACKED, TARGETS, Examples
 from slic_jax.metrics import mean_values
 from slic_jax.models.generator import GeneratorModel
 from slic_jax.partitioning import Partitioner
@@ -13,7 +13,7 @@ RNG = np.random.default_rng(0)
 EXAMPLES = Examples(
     [
         {INPUTS: RNG.integers(3, 300, prompt), TARGETS: RNG.integers(3, 300, target)}
-        for prompt, target in [(40, 3), (5, 9), (44, 12), (9, 4), (12, 15)]
+        for prompt, target in [(40, 3), (5, 9), (44, 22), (9, 4), (12, 15)]
     ]
 )
 
@@ -27,16 +27,18 @@ def make_step(tiny, optimizer, **mesh):
 
 @pytest.mark.parametrize("mesh", [{}, {"fsdp": 2}, {"model": 2}], ids=str)
 def test_micro_batches_on_any_mesh_give_the_plain_batchs_gradient(tiny, mesh):
-    model, batch = GeneratorModel(tiny.network, tiny.vocabulary), EXAMPLES.collate(range(5), 5)
+    model, batch = GeneratorModel(tiny.network, tiny.vocabulary), EXAMPLES.collate(range(5), 5, 1)
+    del batch[PACKED]
     plain = jax.jit(
-        jax.value_and_grad(lambda p: model.eval_fn(p, batch)[0] / (3 + 9 + 12 + 4 + 15))
+        jax.value_and_grad(lambda p: model.eval_fn(p, batch)[0] / (3 + 9 + 22 + 4 + 15))
     )
     step, state = make_step(tiny, optax.sgd(1.0), **mesh)
 
     for number in range(2):  # The second step must start from a cleared gradient.
         before = jax.tree.map(np.array, state.params)
         loss, gradient = plain(before)
-        state, metrics = step(state, EXAMPLES.micro_batches(range(5), rows=2), number)
+        batches = EXAMPLES.micro_batches(range(5), 2, Partitioner(**mesh).batch_shards)
+        state, metrics = step(state, batches, number)
         assert mean_values(metrics)["loss"] == pytest.approx(float(loss), rel=1e-5)
         jax.tree.map(
             lambda old, new, wanted: np.testing.assert_allclose(old - new, wanted, atol=1e-5),
@@ -52,7 +54,7 @@ def test_each_shape_compiles_once_and_the_state_is_donated(tiny, compilations):
     for number in range(4):
         old = state
         with jax.transfer_guard("disallow"):
-            state, _ = step(state, EXAMPLES.micro_batches(range(5), rows=2), number)
+            state, _ = step(state, EXAMPLES.micro_batches(range(5), 2, shards=2), number)
         assert all(leaf.is_deleted() for leaf in jax.tree.leaves(old.params))
     # Two lengths of micro-batch. These two small functions may be left from another test.
     small = ("jit(_add_up)", "jit(tree_zeros_like)")

@@ -1,0 +1,36 @@
+"""The two settings of the process that speed depends on. Each gives way to the user's own."""
+
+import ctypes
+import functools
+import os
+import platform
+
+import jax
+
+from slic_jax.paths import cache_directory
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+@functools.cache
+def configure() -> None:
+    """Turns on the compilation cache, and has the allocator keep freed memory."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+        _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """On a CPU, XLA allocates its working memory anew for each call.
+
+    glibc hands blocks that large back to the kernel, which then has to zero them page by page.
+    """
+    # Queued calls would each hold working memory of their own, and then it is never returned.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_ARENA_MAX, 1)  # The other arenas cannot hold blocks above 64 MiB.
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
