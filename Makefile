@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint test-peers test-scale test-t5x lock
+.PHONY: install demo test lint test-peers test-scale test-t5x bench lock
 
 install: $(VENV)/.installed
 
@@ -25,7 +25,7 @@ RECORD ?= $(VENV)-peers/recorded
 test-peers: $(VENV)/.installed-test $(VENV)-peers/.installed
 	$(VENV)-peers/bin/python tests/peers/record.py $(RECORD)
 	SLIC_PEER_RECORD=$(RECORD) SLIC_PEER_PYTHON=$(VENV)-peers/bin/python \
-		$(BIN)/pytest -rP tests/peers tests/models/test_export.py
+		$(BIN)/pytest -rP tests/peers tests/models/test_export.py tests/test_benchmarks.py
 
 # What is too slow for every change: every step at the paper's sizes, and more meshes and faults.
 test-scale: $(VENV)/.installed-test
@@ -36,6 +36,11 @@ test-scale: $(VENV)/.installed-test
 test-t5x: $(VENV)/.installed-test
 	$(BIN)/python -c 'import t5x'
 	SLIC_TEST_T5X=1 $(BIN)/pytest -rP tests/t5x_bridge
+
+# Times every stage against its peers. DATA_DIR is the TL;DR release; see BENCH=--help for more.
+bench: install $(VENV)-peers/.installed
+	$(BIN)/python -m benchmarks --peers_python=$(VENV)-peers/bin/python \
+		$(if $(DATA_DIR),--data_dir=$(DATA_DIR)) $(BENCH)
 
 # Renews the pins. Needs uv.
 lock:

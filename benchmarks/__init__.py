@@ -1,0 +1,1 @@
+"""Times slic_jax and its peers side by side. See docs/performance.md."""
