@@ -21,7 +21,7 @@ from slic_jax.settings import (
 
 _ACCELERATOR_ROWS = 4
 # Fewer would spend their time on adding up gradients, and more on padding.
-_CPU_TOKENS = 1024
+_CPU_TOKENS = 1536
 
 #: Makes an optimiser that follows a schedule of learning rates.
 Optimizer = Callable[[optax.Schedule], optax.GradientTransformation]
@@ -62,7 +62,7 @@ class Training(Settings):
             validated, the best is kept.
         validation_examples: Validate on a sample of so many posts or comparisons; None is all.
         micro_batch_size: Examples that one device takes at a time. With None, an accelerator takes
-            4, and a CPU as many as make about a thousand tokens.
+            4, and a CPU as many as make about 1,500 tokens.
         checkpoint_every: Steps between the checkpoints that an interrupted stage resumes from.
     """
 
