@@ -25,8 +25,9 @@ class Rival(NamedTuple):
     """A peer at one work.
 
     Attributes:
-        batch: What it takes at a time on a CPU, at TL;DR's lengths: the fastest of 1, 2, 4, 8, ...
-            on the training posts.
+        batch: What it takes at a time on a CPU, at TL;DR's lengths: the fastest of two or three
+            sizes for T5 small on training posts. The ranker's and the tournament's steps borrow
+            the sizes of the other two steps.
         target: The ratio of its time to ours that is aimed at, in float32 and in bfloat16.
     """
 
