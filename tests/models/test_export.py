@@ -82,6 +82,8 @@ def test_transformers_gives_a_calibrated_models_scores(initial, tmp_path):
     run, folder = tmp_path / "run", tmp_path / "exported"
     flags = [f"--gin.INITIAL_CHECKPOINT_PATH={initial}", "--gin.RANKER_CHECKPOINT_PATH=None"]
     flags += [f"--gin.{stage}/Training.steps=1" for stage in ("sft", "calibrate")]
+    # At the tiny model's rate, one step leaves a pretrained model repeating one word.
+    flags += ["--gin.sft/Training.learning_rate=1e-3"]
     flags += ["--gin.Partitioner.model=2", "--until=calibrate", f"--gin.MODEL_DIR={run}"]
     assert main(["run", "--gin_file=smoke.gin", *flags]) == 0
     assert main(["export", f"--model={run}", f"--output={folder}"]) == 0
