@@ -21,7 +21,7 @@ Row = dict[str, Any]
 
 OURS = Peer("ours", "ours:OURS")
 #: The allocator settings that slic_jax makes for itself.
-_PEERS_ENVIRONMENT = {
+PEERS_ENVIRONMENT = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**40),
     "MALLOC_ARENA_MAX": "1",
@@ -46,7 +46,7 @@ class Bench:
     def start(self, peer: Peer) -> contextlib.AbstractContextManager[Worker]:
         """A worker. Ours start with an empty compilation cache, and share a GPU with the others."""
         if not peer.side.startswith("ours:"):
-            return Worker.start(self.peers_python, peer.side, _PEERS_ENVIRONMENT)
+            return Worker.start(self.peers_python, peer.side, PEERS_ENVIRONMENT)
         environment = {
             "JAX_PLATFORMS": self.device,
             "JAX_COMPILATION_CACHE_DIR": str(self.scratch / "compiled"),
@@ -99,7 +99,7 @@ class Bench:
     def _batch(self, rival: Rival, items: int, inputs: str) -> int:
         if self.peer_batch or self.device != "cpu":
             return self.peer_batch or 2 * items
-        batch = rival.batch * (4 if inputs == "short" else 1)
+        batch = rival.short_batch if inputs == "short" else rival.batch
         if inputs == "long" and rival.batch <= 2 and not rival.peer.side.startswith("ct2:"):
             return 1
         if rival.peer.side.startswith("ct2:"):  # Each of its workers needs a batch.

@@ -12,8 +12,8 @@ from slic_jax.t5.hub import read_vocabulary
 
 #: For each work, the numbers of prompts and of candidates.
 SIZES = {
-    "sample_and_rank": ((32, 8), (320, 8), (8, 64)),
-    "tournament_step": ((8, 8), (80, 8), (4, 64)),
+    "sample_and_rank": ((16, 8), (160, 8), (4, 64)),
+    "tournament_step": ((4, 8), (40, 8), (2, 64)),
 }
 
 
@@ -22,7 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", help="the TL;DR release; without it, generated text")
     parser.add_argument("--model", default="google-t5/t5-small")
-    parser.add_argument("--precision", choices=("float32", "bfloat16"), default="bfloat16")
+    parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
     flags = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
 

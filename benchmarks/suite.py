@@ -26,14 +26,15 @@ class Rival(NamedTuple):
 
     Attributes:
         batch: What it takes at a time on a CPU, at TL;DR's lengths: the fastest of two or three
-            sizes for T5 small on training posts. The ranker's and the tournament's steps borrow
-            the sizes of the other two steps.
+            sizes for T5 small on training posts.
         target: The ratio of its time to ours that is aimed at, in float32 and in bfloat16.
+        short_batch: The same as `batch`, for short inputs.
     """
 
     peer: Peer
     batch: int
     target: tuple[float, float] | None
+    short_batch: int = 16
 
 
 class Contest(NamedTuple):
@@ -46,7 +47,7 @@ class Contest(NamedTuple):
 
 #: The first is the one whose memory is compared, in processes that have done nothing else.
 CONTESTS = (
-    Contest("calibration_step", 16, (Rival(TRL, 2, (3, 3)), Rival(LOOP, 2, (2, 2)))),
+    Contest("calibration_step", 16, (Rival(TRL, 2, (3, 3), 8), Rival(LOOP, 2, (2, 2), 8))),
     Contest("tournament_step", 4, (Rival(TRL, 2, (10, 10)),)),
     Contest("sft_step", 16, (Rival(TRANSFORMERS, 2, (2, 2)),)),
     Contest("ranker_step", 8, (Rival(TRANSFORMERS, 2, (2, 2)),)),
