@@ -33,7 +33,7 @@ from slic_jax.t5.network import Params
 from slic_jax.t5.stacks import Prefix
 
 # Each layer's keys and values of these posts stay on the device while their matches are played.
-_SITTING, _CPU_SITTING = Portion(tokens=4096), Portion(tokens=2048)
+SITTING, _CPU_SITTING = Portion(tokens=4096), Portion(tokens=2048)
 _read_posts = jax.jit(SharedContextModel.read_posts, static_argnums=0)
 
 
@@ -82,7 +82,7 @@ class SharedContextRanker(SharedContextJudge, Ranker):
     def in_sittings(self, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
         """One for each batch of posts of like length."""
         posts = Examples([{INPUTS: self.featurizer.post_of_match(text)} for text in prompts])
-        partitioner, portion = self.partitioner, _CPU_SITTING if on_cpu() else _SITTING
+        partitioner, portion = self.partitioner, _CPU_SITTING if on_cpu() else SITTING
 
         def read_and_sit(places: list[int], batch: Example) -> list[T]:
             with partitioner.in_force():

@@ -14,6 +14,7 @@ from slic_jax.errors import InputError, require, suggestion
 from slic_jax.files import Row
 from slic_jax.models.calibration import SlicObjective
 from slic_jax.models.checkpoint import Role
+from slic_jax.models.judges import SITTING
 from slic_jax.partitioning import MeshShape, Partitioner, mesh_shapes
 from slic_jax.pipeline.recipe import Recipe
 from slic_jax.t5 import costs
@@ -157,7 +158,13 @@ class PlannedModel:
         """The state is the weights."""
         load = self.inference_load(decoding)
         working = costs.decoding_bytes if decoding else costs.scoring_bytes
-        return Memory(_bytes(self._layout), working(self.network, self.mesh, load))
+        held = 0
+        if self.role == "ranker" and self.recipe.shared_context_ranker:
+            length = bucket(self.recipe.budget.prompt)
+            held = costs.prefix_bytes(
+                self.network, self.mesh, Load(SITTING.rows(length, 1), length)
+            )
+        return Memory(_bytes(self._layout), working(self.network, self.mesh, load) + held)
 
     @functools.cached_property
     def _partitioner(self) -> Partitioner:
@@ -231,7 +238,10 @@ def _stages(recipe: Recipe, models: dict[Role, PlannedModel]) -> dict[str, _Stag
         step = 3 * recipe.ranker_training.batch_size * match
         stages |= dict.fromkeys(("ranker", "reward"), _Stage(judge, training, step, "step"))
     if judge and "candidates" in recipe.stages and not recipe.own_judge:
-        stages["pairs"] = _Stage(judge, judging, (recipe.drawing.num_samples - 1) * match, "post")
+        matches = recipe.drawing.num_samples - 1
+        post = costs.encoder_flops(judge.config, Load(1, bucket(recipe.budget.prompt)))
+        shared = (matches - 1) * post if recipe.shared_context_ranker else 0
+        stages["pairs"] = _Stage(judge, judging, matches * match - shared, "post")
     return {name: stages[name] for name in recipe.stages if name in stages}
 
 

@@ -41,18 +41,24 @@ class Load:
         return self.prompts * self.sequences * self.tokens
 
 
+def encoder_flops(config: T5Config, load: Load) -> int:
+    """The encoder's part of `forward_flops`."""
+    joined = config.num_heads * config.head_dim
+    weights = config.emb_dim * (4 * joined + config.mlp_dim * (2 + config.gated_mlp))
+    return 2 * config.num_encoder_layers * load.read * (weights + 2 * joined * load.length)
+
+
 def forward_flops(config: T5Config, load: Load) -> int:
     """The operations in the matrix products of one pass. A gradient takes three times as many."""
     joined = config.num_heads * config.head_dim
     projection = config.emb_dim * joined
     mlp = config.emb_dim * config.mlp_dim * (2 + config.gated_mlp)
-    encoder = load.read * (4 * projection + mlp + 2 * joined * load.length)
     decoder = load.written * (6 * projection + mlp + 2 * joined * (load.tokens + load.length))
     # A ranker's one query is projected instead of the prompt.
     keys = config.emb_dim * config.num_heads if load.tokens == 1 else projection
     logits = load.written * config.emb_dim * config.vocab_size * (load.tokens > 1)
     decoder += 2 * load.read * keys
-    return 2 * (config.num_encoder_layers * encoder + config.num_decoder_layers * decoder + logits)
+    return encoder_flops(config, load) + 2 * (config.num_decoder_layers * decoder + logits)
 
 
 def scoring_bytes(network: T5, mesh: MeshShape, load: Load) -> int:
@@ -76,6 +82,13 @@ def decoding_bytes(network: T5, mesh: MeshShape, load: Load) -> int:
     copied = used * _FLOAT if mesh.fsdp > 1 else used * operand * (operand < _FLOAT)
     reading = _FLOAT * _stacked(network, mesh, [encoder])
     return max(reading, copied + cached) + _FLOAT * _passing(network, encoder)
+
+
+def prefix_bytes(network: T5, mesh: MeshShape, load: Load) -> int:
+    """What a shared-context ranker holds of the posts, while their matches are played."""
+    config = network.config
+    joined = config.num_heads * config.head_dim // mesh.model
+    return _FLOAT * load.read * (2 * config.num_encoder_layers * joined + config.emb_dim)
 
 
 def training_bytes(network: T5, mesh: MeshShape, load: Load) -> int:

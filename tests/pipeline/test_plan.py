@@ -85,3 +85,13 @@ def test_flops_are_those_that_xla_counts(gated):
     lowered = jax.jit(network.apply).lower({"params": network.param_shapes()}, inputs, targets)
     ours = forward_flops(network.config, Load(2, 256, 3, 32))
     assert ours == pytest.approx(lowered.cost_analysis()["flops"], rel=0.02)
+
+
+def test_a_shared_context_trades_arithmetic_for_memory(capsys):
+    flags = "--gin_file=smoke.gin", "--device=v5e", "--devices=1", "--gin.NUM_CANDIDATES=8"
+    papers, shared = (
+        plan(capsys, *flags, f"--gin.Recipe.shared_context_ranker={value}")["stages"]["pairs"]
+        for value in (False, True)
+    )
+    assert papers["flops"] / 7 < shared["flops"] < papers["flops"]
+    assert shared["peak_bytes"] > papers["peak_bytes"]
