@@ -1,8 +1,12 @@
 """Reading JSON Lines with errors that name the row, and writing files that appear whole."""
 
+import contextlib
 import dataclasses
 import functools
+import gzip
+import io
 import json
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -18,22 +22,52 @@ Row = dict[str, Any]
 MAX_ROW_BYTES = 16 * 2**20
 
 
-def read_jsonl(path: AnyPath, parse: Callable[[Row], T]) -> Iterator[T]:
-    """Parses each row that is not blank. Whatever `parse` refuses is reported with its place."""
+@contextlib.contextmanager
+def opened(path: AnyPath) -> Iterator[io.BufferedIOBase]:
+    """The file's bytes, unpacked if its name ends in `.gz`."""
     require(path.is_file(), f"{path}: no such file.")
-    with local_copy(path).open("rb") as file:
+    local = local_copy(path)
+    try:
+        with gzip.open(local) if path.suffix.lower() == ".gz" else local.open("rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: cannot be unpacked ({error}).") from None
+
+
+def format_of(path: AnyPath) -> str:
+    """The name's extension, in small letters, before any `.gz`."""
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+@contextlib.contextmanager
+def at_row(path: AnyPath, number: object) -> Iterator[None]:
+    """Reports whatever is refused within it with its place."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{path}, row {number}: {explain(error)}.") from None
+
+
+def numbered_jsonl(path: AnyPath) -> Iterator[tuple[int, Row]]:
+    """Each row that is not blank, with the number of its line."""
+    with opened(path) as file:
         lines = iter(functools.partial(file.readline, MAX_ROW_BYTES), b"")
         for number, line in enumerate(lines, start=1):
             if line.isspace():
                 continue
-            try:
+            with at_row(path, number):
                 require(len(line) < MAX_ROW_BYTES, f"longer than {MAX_ROW_BYTES >> 20} MiB")
                 row = json.loads(line.decode("utf-8-sig"))
                 require(isinstance(row, dict), "expected one JSON object on each line")
-                parsed = parse(row)
-            except ValueError as error:
-                raise InputError(f"{path}, row {number}: {explain(error)}.") from None
-            yield parsed
+            yield number, row
+
+
+def read_jsonl(path: AnyPath, parse: Callable[[Row], T]) -> Iterator[T]:
+    """Parses each row that is not blank. Whatever `parse` refuses is reported with its place."""
+    for number, row in numbered_jsonl(path):
+        with at_row(path, number):
+            parsed = parse(row)
+        yield parsed
 
 
 def read_records(path: AnyPath, kind: type[T]) -> list[T]:
