@@ -36,11 +36,13 @@ class Portion(NamedTuple):
 
     Attributes:
         fine: Whether prompts are padded to finer steps than the buckets.
+        even: Whether the last batch has as many rows as the others, and so needs no compilation.
     """
 
     tokens: int = 8192
     sequences: int = 128
     fine: bool = False
+    even: bool = False
 
     def rows(self, length: int, width: int) -> int:
         """Prompts of that length, with so many of the decoder's sequences for each."""
@@ -126,7 +128,8 @@ class Examples:
         start = 0
         while start < len(ordered):
             length = portion.padded(len(self.rows[ordered[start]][INPUTS]))
-            needed = _power_of_two(math.ceil((len(ordered) - start) / shards))
+            left = len(ordered) - (0 if portion.even else start)
+            needed = _power_of_two(math.ceil(left / shards))
             rows = shards * min(portion.rows(length, width), needed)
             indices = ordered[start : start + rows]
             batch = self.collate(indices, rows, shards)

@@ -75,6 +75,15 @@ class Vocabulary:
         ordinary = [int(token) for token in tokens if UNKNOWN_ID < token < first_sentinel]
         return str(self._pieces.decode(ordinary)).strip()
 
+    def spelling(self, token: int) -> str:
+        """One token's text, with any space before it. Those that `decode` leaves out have none."""
+        return self._spellings.get(token, "")
+
+    @functools.cached_property
+    def _spellings(self) -> dict[int, str]:
+        ordinary = range(UNKNOWN_ID + 1, self.size - SENTINELS)
+        return {token: self._pieces.id_to_piece(token).replace("▁", " ") for token in ordinary}
+
     @functools.cached_property
     def _pieces(self) -> sentencepiece.SentencePieceProcessor:
         return sentencepiece.SentencePieceProcessor(model_proto=self.proto)

@@ -81,10 +81,14 @@ class Alphabet(NamedTuple):
 
 
 class Decodes(NamedTuple):
-    """Tokens padded with 0, and whether each candidate emitted EOS before the length limit."""
+    """Tokens padded with 0, and whether each candidate emitted EOS before the length limit.
+
+    Sampling also gives the state after its last step.
+    """
 
     tokens: Int[Array, "prompt candidate token"]
     ended: Bool[Array, "prompt candidate"]
+    state: State = None
 
 
 def forbid(logits: Logits, alphabet: Alphabet, *, may_end: Array) -> Logits:

@@ -73,4 +73,4 @@ def sample(
         goes_on = functools.partial(more_than, count)
         loop = jax.lax.while_loop(goes_on, functools.partial(advance, step_function), loop)
         step_function = successor
-    return Decodes(loop.tokens, loop.ended)
+    return Decodes(loop.tokens, loop.ended, loop.state)

@@ -14,8 +14,9 @@ from slic_jax.data.batching import INPUTS, PACKED, TARGETS
 from slic_jax.data.records import stable_hash
 from slic_jax.data.vocabulary import EOS_ID
 from slic_jax.decoding.beam_search import beam_search
-from slic_jax.decoding.interface import Alphabet, Decoding
+from slic_jax.decoding.interface import Alphabet, Decoding, StepFunction
 from slic_jax.decoding.sampling import sample
+from slic_jax.decoding.steering import Noted, noting, steered
 from slic_jax.metrics import Mean, Metrics
 from slic_jax.models.base import Batch, Model
 from slic_jax.partitioning import on_cpu
@@ -28,6 +29,9 @@ from slic_jax.t5.stacks import Context
 STREAM = "stream"
 #: The feature that holds the prompts' states, if they have been encoded ahead of decoding.
 ENCODED = "encoded"
+#: Features for sampling, both or neither: the tokens that each candidate is made to start with, and
+#: the most that it may have in all.
+PREFIXES, LIMITS = "prefixes", "limits"
 
 Targets = Int[Array, "prompt candidate token"]
 Hidden = Float[Array, "prompt candidate token embed"]
@@ -99,9 +103,12 @@ class GeneratorModel(Model):
         return jnp.sum(packing.unpack(each), axis=-1, where=targets > 0)
 
     def predict_batch_with_aux(
-        self, params: Params, batch: Batch, decoding: Decoding
+        self, params: Params, batch: Batch, decoding: Decoding, top_tokens: int = 0
     ) -> tuple[Int[Array, "prompt candidate token"], dict[str, Array]]:
-        """The decodes, and under `ended` whether each did so within the length limit."""
+        """The decodes, and under `ended` whether each did so within the length limit.
+
+        In sampling, `top_ids` and `top_probs` have each step's `top_tokens` likeliest, if any.
+        """
         inputs = batch[INPUTS]
         encoded = batch[ENCODED] if ENCODED in batch else self.encode_batch(params, batch)
         context = self._bind(params).stepwise(Context(encoded, inputs > 0))
@@ -114,21 +121,32 @@ class GeneratorModel(Model):
         alphabet = Alphabet(self.vocabulary.size, EOS_ID)
         if beams:
             decodes = beam_search(step, cache, live, alphabet, decoding, Cache.reordered)
-        else:
-            keys = jax.random.wrap_key_data(batch[STREAM], impl="threefry2x32")
-            counts = _narrower_counts(len(inputs) * decoding.width, decoding)
-            narrower = [(count, functools.partial(step, most_live=count)) for count in counts]
-            decodes = sample(step, cache, live, keys, alphabet, decoding, narrower)
-        return decodes.tokens, {"ended": decodes.ended}
+            return decodes.tokens, {"ended": decodes.ended}
+
+        def step_of(most_live: int | None) -> StepFunction:
+            function: StepFunction = functools.partial(step, most_live=most_live)
+            function = noting(function) if top_tokens else function
+            if PREFIXES in batch:
+                function = steered(function, batch[PREFIXES], batch[LIMITS], EOS_ID)
+            return function
+
+        shape = (len(inputs), decoding.width, decoding.max_new_tokens, top_tokens)
+        state = Noted.empty(cache, shape) if top_tokens else cache
+        keys = jax.random.wrap_key_data(batch[STREAM], impl="threefry2x32")
+        counts = _narrower_counts(len(inputs) * decoding.width, decoding, PREFIXES in batch)
+        narrower = [(count, step_of(count)) for count in counts]
+        tokens, ended, last = sample(step_of(None), state, live, keys, alphabet, decoding, narrower)
+        noted = {"top_ids": last.ids, "top_probs": last.probabilities} if top_tokens else {}
+        return tokens, {"ended": ended} | noted
 
 
-def _narrower_counts(candidates: int, decoding: Decoding) -> tuple[int, ...]:
+def _narrower_counts(candidates: int, decoding: Decoding, are_steered: bool) -> tuple[int, ...]:
     """A CPU's step takes time for each row, and most samples end long before the last one does.
 
     Each count costs another compilation of the loop, which a small or short batch would not repay.
     """
     free_steps = decoding.max_new_tokens - decoding.min_new_tokens
-    worthwhile = on_cpu() and candidates >= 64 and free_steps > 32
+    worthwhile = on_cpu() and candidates >= 64 and free_steps > (8 if are_steered else 32)
     return (candidates // 2, candidates // 5) if worthwhile else ()
 
 

@@ -123,7 +123,7 @@ class Generator:
             for one in prompts
         ]
         self._account(featurizer)
-        outputs = self._predict(Examples(rows), decoding)
+        outputs = self.predict(Examples(rows), decoding)
         return [
             Candidates(
                 id=one.id,
@@ -135,7 +135,14 @@ class Generator:
             for one, (tokens, aux) in zip(prompts, outputs, strict=True)
         ]
 
-    def _predict(self, examples: Examples, decoding: Decoding) -> list[Any]:
+    def predict(
+        self,
+        examples: Examples,
+        decoding: Decoding,
+        top_tokens: int = 0,
+        portion: Portion = Portion(),
+    ) -> list[Any]:
+        """Each example's row of the model's `predict_batch_with_aux`."""
         model, params, partitioner = self.model, self.params, self.partitioner
 
         def predict(indices: list[int], batch: Example) -> list[Any]:
@@ -144,10 +151,11 @@ class Generator:
                 prompts = Examples([{INPUTS: examples.rows[index][INPUTS]} for index in indices])
                 encoded = map_examples(model.encode_batch, params, prompts, partitioner)
                 batch[ENCODED] = stack_padded(encoded, (*batch[INPUTS].shape, encoded[0].shape[1]))
-            return map_batch(model.predict_batch_with_aux, params, batch, partitioner, decoding)
+            method = model.predict_batch_with_aux
+            return map_batch(method, params, batch, partitioner, decoding, top_tokens)
 
         shards = partitioner.batch_shards
-        return map_batches(predict, examples.inference_batches(shards, decoding.width, Portion()))
+        return map_batches(predict, examples.inference_batches(shards, decoding.width, portion))
 
     def _featurizer(self) -> Featurizer:
         budget = Budget(prompt=self.max_prompt_tokens or MAX_TOKENS, summary=MAX_TOKENS)
