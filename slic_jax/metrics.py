@@ -9,6 +9,9 @@ import numpy.typing as npt
 RESAMPLES = 2000
 CONFIDENCE_LEVEL = 0.95
 
+#: So many rows stay in a core's cache over several passes.
+_CACHED_ROWS = 2**14
+
 
 class Mean(NamedTuple):
     """A sum and its weight, so that means over micro-batches and devices add up exactly."""
@@ -84,9 +87,9 @@ def sigmoid(log_odds: npt.ArrayLike) -> np.ndarray:
     return np.asarray(0.5 + np.tanh(np.asarray(log_odds, float) / 2) / 2)
 
 
-def logit(probabilities: npt.ArrayLike) -> np.ndarray:
-    """The inverse of `sigmoid`, which stays finite at 0 and 1."""
-    clipped = np.clip(np.asarray(probabilities, float), 1e-12, 1 - 1e-12)
+def logit(probabilities: npt.ArrayLike, margin: float = 1e-12) -> np.ndarray:
+    """The inverse of `sigmoid`, of probabilities that are kept a margin away from 0 and 1."""
+    clipped = np.clip(np.asarray(probabilities, float), margin, 1 - margin)
     return np.asarray(np.log(clipped / (1 - clipped)))
 
 
@@ -98,16 +101,28 @@ class Bin(NamedTuple):
     accuracy: float
 
 
+def bin_of(confidence: np.ndarray, bins: int) -> np.ndarray:
+    """Which of so many equal bins each is in. A bin is (lower, upper], and the first holds 0."""
+    # A typed 0.3 or 0.7 stays on its edge, whichever way its type has rounded it.
+    slack = 1e-10 + float(np.finfo(confidence.dtype).eps) / 2
+    return np.asarray(np.multiply(confidence, bins * (1 - slack), dtype=float), np.intp)
+
+
 def reliability(confidence: npt.ArrayLike, correct: npt.ArrayLike, bins: int = 10) -> list[Bin]:
-    """Those of so many equal bins that hold any row. Each is (lower, upper]; the first holds 0."""
-    confidence, correct = np.asarray(confidence, float), np.asarray(correct, float)
-    # Rounding keeps a typed 0.3 or 0.7 on its edge.
-    places = np.maximum(np.ceil(np.round(confidence * bins, 9)), 1)
-    members = (places == place for place in np.unique(places))
-    return [
-        Bin(int(one.sum()), float(confidence[one].mean()), float(correct[one].mean()))
-        for one in members
-    ]
+    """Those of so many equal bins that hold any row."""
+    confidence, correct = floats(confidence).ravel(), np.ravel(correct)
+    sums = np.zeros((3, bins))
+    for start in range(0, len(confidence), _CACHED_ROWS):
+        stated, right = (column[start : start + _CACHED_ROWS] for column in (confidence, correct))
+        places = bin_of(stated, bins)
+        sums += [np.bincount(places, weights, bins) for weights in (None, stated, right)]
+    return [Bin(int(n), stated / n, right / n) for n, stated, right in sums.T.tolist() if n]
+
+
+def floats(values: npt.ArrayLike) -> np.ndarray:
+    """An array of floats, in the precision that they came in."""
+    array = np.asarray(values)
+    return array if array.dtype.kind == "f" else array.astype(float)
 
 
 def expected_calibration_error(bins: Sequence[Bin]) -> float:

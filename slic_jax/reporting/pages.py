@@ -8,6 +8,7 @@ import jinja2
 from slic_jax.data.lengths import BUCKETS
 from slic_jax.reporting import plots
 from slic_jax.reporting import results as reported
+from slic_jax.reporting.figures import Plot
 from slic_jax.reporting.tables import Estimate, Table, show
 
 _TEMPLATES = jinja2.Environment(
@@ -19,6 +20,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters["show"] = show
 _TEMPLATES.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
+_TEMPLATES.tests["plot"] = lambda section: isinstance(section, Plot)
 _TEMPLATES.globals["few"] = plots.FEW
 
 
@@ -52,6 +54,11 @@ def report(
         },
         posts=posts,
     )
+
+
+def findings(title: str, sections: Sequence[Table | Plot]) -> str:
+    """A page of tables and plots, each under its title."""
+    return _TEMPLATES.get_template("findings.html").render(title=title, sections=sections)
 
 
 def rating_page(study: Mapping[str, Any]) -> str:

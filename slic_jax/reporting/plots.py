@@ -1,32 +1,19 @@
-"""The pages' plots, each as an SVG image in a data URI."""
+"""The plots of a run's report and of a human study's."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from slic_jax.metrics import Bin
+from slic_jax.reporting.confidence_plots import draw_reliability
+from slic_jax.reporting.figures import image, styled
+
 Points = Sequence[Mapping[str, float]]
 
-_style = mpl.rc_context(
-    {
-        "axes.spines.right": False,
-        "axes.spines.top": False,
-        "axes.titlesize": 10,
-        "axes.grid": True,
-        "figure.constrained_layout.use": True,
-        "font.size": 9,
-        "grid.color": "#e8e8ec",
-        "legend.frameon": False,
-        "svg.hashsalt": "slic",  # The same figures give the same file.
-        "text.parse_math": False,  # A system's name may hold a dollar sign.
-    }
-)
 #: The metrics that share each panel of a training's curves.
 _PANELS = {
     "Training loss": ("loss",),
@@ -38,7 +25,7 @@ _MOST_POINTS = 200
 FEW = 5
 
 
-@_style
+@styled
 def by_length(
     systems: Mapping[str, Mapping[str, Any]],
     buckets: Sequence[str],
@@ -68,24 +55,22 @@ def by_length(
         axes.grid(axis="x", visible=False)
         axes.set_axisbelow(True)
     figure.legend(bars, list(systems), loc="outside right upper")
-    return _image(figure)
+    return image(figure)
 
 
-@_style
-def reliability(bins: Points, lowest: float = 0.0) -> str:
+@styled
+def reliability(bins: Sequence[Mapping[str, Any]], lowest: float = 0.0) -> str:
     """Accuracy against confidence. A point's area is its share of the rows."""
     figure = Figure(figsize=(4.2, 3.6))
     axes = figure.subplots()
-    confidence, accuracy, counts = (_column(bins, key) for key in ("confidence", "accuracy", "n"))
     axes.plot([lowest, 1], [lowest, 1], "--", color="grey", linewidth=1, label="calibrated")
-    axes.plot(confidence, accuracy, linewidth=1)
-    axes.scatter(confidence, accuracy, 8 + 400 * counts / counts.sum(), zorder=3)
+    draw_reliability(axes, [Bin(**one) for one in bins], "C0")
     axes.set(xlabel="Confidence", ylabel="Accuracy", xlim=(lowest, 1.03), ylim=(0, 1.06))
     axes.legend(loc="lower right")
-    return _image(figure)
+    return image(figure)
 
 
-@_style
+@styled
 def curves(train: Points, validation: Points) -> str:
     """A panel for each group of training metrics, and one for each measure of validation."""
     panels = {
@@ -100,7 +85,7 @@ def curves(train: Points, validation: Points) -> str:
     for axes, (title, (points, names)) in zip(all_axes, panels.items(), strict=True):
         _draw_curves(axes, points, names, marker="o" if points is validation else "")
         axes.set(title=title, xlabel="Step")
-    return _image(figure)
+    return image(figure)
 
 
 def _draw_curves(axes: Axes, points: Points, names: Sequence[str], marker: str) -> None:
@@ -120,9 +105,3 @@ def _draw_curves(axes: Axes, points: Points, names: Sequence[str], marker: str) 
 
 def _column(points: Points, key: str) -> np.ndarray:
     return np.array([point.get(key, np.nan) for point in points])
-
-
-def _image(figure: Figure) -> str:
-    file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
-    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

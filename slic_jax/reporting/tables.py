@@ -37,9 +37,12 @@ class Estimate(NamedTuple):
     digits: int = 1
 
     @classmethod
-    def of(cls, measures: Mapping[str, Any], key: str) -> "Estimate | None":
+    def of(cls, measures: Mapping[str, Any], key: str, digits: int = 1) -> "Estimate | None":
         """The one that is stored as `key` and `key_ci`, if any is."""
-        return cls(measures[key], *measures[f"{key}_ci"]) if key in measures else None
+        if measures.get(key) is None:
+            return None
+        low, high = measures[f"{key}_ci"]
+        return cls(measures[key], low, high, digits)
 
     def __neg__(self) -> "Estimate":
         return Estimate(-self.value, -self.high, -self.low, self.digits)
@@ -60,6 +63,11 @@ class Estimate(NamedTuple):
 
 
 Cell = str | float | Estimate | None
+
+
+def fixed(value: float | None, digits: int = 3) -> Estimate | None:
+    """A figure with no interval, to be shown with so many decimals."""
+    return None if value is None else Estimate(value, value, value, digits)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,7 +156,7 @@ def show(cell: Cell) -> str:
         case str():
             shown = (char if char.isprintable() or char in _JOINERS else " " for char in cell)
             return " ".join("".join(shown).split())
-    return f"{cell:g}"
+    return str(cell) if isinstance(cell, int) else f"{cell:g}"
 
 
 def _markdown(cell: Cell) -> str:

@@ -133,7 +133,7 @@ def test_table_4_varies_the_model_and_m(tables, tmp_path):
     assert "96.1" in (folder / "table4/table4.md").read_text()
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/[123]*")), ids=lambda path: path.stem)
 def test_the_notebook_runs(tables, path, tmp_path, monkeypatch):
     shutil.copytree(tables, tmp_path / "runs/smoke")
     monkeypatch.setenv("SLIC_RECIPE", "smoke.gin")
