@@ -1,0 +1,1 @@
+"""Language models behind one interface: our T5, and OpenAI-compatible endpoints."""
