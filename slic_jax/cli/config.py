@@ -7,6 +7,7 @@ import re
 import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import gin
 
@@ -17,6 +18,8 @@ from slic_jax.paths import AnyPath, resolved, to_path
 from slic_jax.pipeline.published import ROWS, TABLES
 from slic_jax.pipeline.recipe import Recipe
 from slic_jax.t5.config import T5Config
+
+T = TypeVar("T")
 
 SHIPPED = Path(str(importlib.resources.files("slic_jax.gin_configs"))).resolve()
 
@@ -35,7 +38,18 @@ def load_recipe(
     Files are looked for in the working directory, then in `search_paths`, then among the shipped
     ones. Whatever the user binds must take effect.
     """
-    return _load_variants(files, overrides, search_paths, [[]])[0]
+    return _load_variants(Recipe, files, overrides, search_paths, [[]])[0]
+
+
+def load_settings(
+    kind: type[T],
+    parts: Sequence[type],
+    files: Sequence[str],
+    overrides: Sequence[str],
+    search_paths: Sequence[str],
+) -> T:
+    """Like `load_recipe`, for another study's settings, which are made of these dataclasses."""
+    return _load_variants(kind, files, overrides, search_paths, [[]], known=parts)[0][0]
 
 
 def load_table(
@@ -52,18 +66,20 @@ def load_table(
     # All the tables' rows are loaded, so that one file can hold what any of them needs.
     endings = [[f"paper/{row}.gin"] for row in ROWS]
     loaded = _load_variants(
-        ["paper/settings.gin", *files], overrides, search_paths, endings, _ROW_SETTINGS
+        Recipe, ["paper/settings.gin", *files], overrides, search_paths, endings, _ROW_SETTINGS
     )
     return {row: one for row, one in zip(ROWS, loaded, strict=True) if row in TABLES[name].rows}
 
 
 def _load_variants(
+    kind: type[T],
     files: Sequence[str],
     overrides: Sequence[str],
     search_paths: Sequence[str],
     endings: Sequence[Sequence[str]],
     fixed: Sequence[str] = (),
-) -> list[tuple[Recipe, str]]:
+    known: Sequence[type] = CONFIGURABLES,
+) -> list[tuple[T, str]]:
     """A recipe for each list of last files. A binding need take effect in only one.
 
     The user may not bind what is `fixed`.
@@ -85,7 +101,7 @@ def _load_variants(
             _parse(paths[: len(files)], [lines, *(f"include {name!r}" for name in ending)])
             bindings.require_known_names(stated, text)
             gin.finalize()
-            loaded.append((gin.get_configurable(Recipe)(), gin.operative_config_str()))
+            loaded.append((gin.get_configurable(kind)(), gin.operative_config_str()))
             effective |= bindings.effective(gin.config_str(), loaded[-1][1])
 
         # Much that the shipped files bind is meant to be overridden.
@@ -94,14 +110,14 @@ def _load_variants(
         for binding in meant:
             require(str(binding) not in fixed, f"{binding} is what tells this table's rows apart.")
         built = "\n".join(config for _, config in loaded)
-        bindings.require_effect(meant, effective, built, CONFIGURABLES)
-        require(
-            all(binding.selector != T5Config.__name__ for binding in typed)
-            or any(model.checkpoint is None for model in loaded[0][0].models.values()),
-            "T5Config has no effect here: a checkpoint brings its own architecture.",
-        )
+        bindings.require_effect(meant, effective, built, known)
+        if any(binding.selector == T5Config.__name__ for binding in typed):
+            require(
+                any(model.checkpoint is None for model in loaded[0][0].models.values()),
+                "T5Config has no effect here: a checkpoint brings its own architecture.",
+            )
     except _GIN_ERRORS as error:
-        better = bindings.misspelling(error, stated, CONFIGURABLES)
+        better = bindings.misspelling(error, stated, known)
         raise InputError(better or _brief(error)) from None
     finally:
         gin.clear_config()

@@ -1,12 +1,14 @@
 """The flags of each command. Nothing heavy is imported until they have been parsed."""
 
 import argparse
+import importlib
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from slic_jax import __version__
-from slic_jax.cli import exits
+from slic_jax.cli import confidence_flags, exits
+from slic_jax.cli.flags import add_command, add_gin_flags, names
 
 _GIN_PREFIX = "--gin."
 _MODEL_HELP = "a hub name, a Hugging Face folder, a t5x checkpoint, a run or a stage's folder"
@@ -23,9 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.overrides = overrides
 
     def command() -> None:
-        from slic_jax.cli import commands  # noqa: PLC0415
-
-        commands.start(flags)
+        importlib.import_module(f"slic_jax.cli.{flags.module}").start(flags)
 
     return exits.status_of(command)
 
@@ -33,10 +33,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="slic",
-        description="Calibrate T5's sequence likelihoods to human preferences (SLiC-HF).",
+        description="Calibrate T5's sequence likelihoods to human preferences (SLiC-HF), and "
+        "measure whether a model's confidence is calibrated.",
         epilog="example: slic run --gin_file=demo.gin",
     )
     parser.add_argument("--version", action="version", version=__version__)
+    parser.set_defaults(module="commands")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     run = _recipe_command(
@@ -77,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_study(commands)
 
-    export = _command(
+    export = add_command(
         commands,
         "export",
         "Write a model for transformers or for t5x.",
@@ -116,64 +118,41 @@ def _parser() -> argparse.ArgumentParser:
         )
     for command in (decode, rank):
         command.add_argument("--seed", type=int, default=0, help="default: 0")
+
+    confidence_flags.add_commands(commands)
     return parser
 
 
 def _add_study(commands: Any) -> None:
     making = "--input=runs/demo --output=study --systems=reference,sft,slic_hf"
-    study = _command(commands, "study", "Have people compare systems, blind.", f"make {making}")
+    study = add_command(commands, "study", "Have people compare systems, blind.", f"make {making}")
     actions = study.add_subparsers(dest="action", required=True, metavar="ACTION")
 
-    make = _command(actions, "make", "Write a page for raters, and a key to keep.", making)
+    make = add_command(actions, "make", "Write a page for raters, and a key to keep.", making)
     make.add_argument("--input", required=True, help="a run, a table's folder or a summaries.jsonl")
     make.add_argument("--output", required=True, help="the study's folder")
     make.add_argument(
         "--systems",
-        type=lambda text: [name.strip() for name in text.split(",")],
+        type=names,
         default=[],
         help="two to four names, separated by commas (default: all)",
     )
     make.add_argument("--posts", type=int, default=100, help="at most so many (default: 100)")
     make.add_argument("--seed", type=int, default=0, help="picks the posts (default: 0)")
 
-    tally = _command(
+    tally = add_command(
         actions, "tally", "Turn the raters' files into tables.", "--study=study ratings-*.json"
     )
     tally.add_argument("--study", required=True, help="the study's folder")
     tally.add_argument("files", nargs="+", metavar="FILE", help="what the raters exported")
 
 
-def _command(commands: Any, name: str, purpose: str, example: str) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        name,
-        help=purpose,
-        description=purpose,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.epilog = f"example:\n  {parser.prog} {example}"
-    return parser
-
-
 def _recipe_command(
     commands: Any, name: str, purpose: str, example: str, *, has_default: bool = False
 ) -> argparse.ArgumentParser:
-    parser = _command(commands, name, f"{purpose} Override with --gin.NAME=VALUE.", example)
-    parser.add_argument(
-        "--gin_file",
-        action="append",
-        default=[],
-        required=not has_default,
-        metavar="FILE",
-        help="demo.gin, tldr_small.gin, smoke.gin or your own; later files override earlier ones",
-    )
-    parser.add_argument(
-        "--gin_search_paths",
-        action="extend",
-        type=lambda paths: paths.split(","),
-        default=[],
-        metavar="DIRS",
-        help="more folders to find gin files in, separated by commas",
+    parser = add_command(commands, name, f"{purpose} Override with --gin.NAME=VALUE.", example)
+    add_gin_flags(
+        parser, "demo.gin, tldr_small.gin, smoke.gin or your own", required=not has_default
     )
     return parser
 
@@ -182,7 +161,7 @@ def _file_command(
     commands: Any, name: str, purpose: str, reads: str, writes: str, more: str = ""
 ) -> argparse.ArgumentParser:
     example = f"--model=runs/demo --input={reads}.jsonl --output={writes}.jsonl {more}"
-    parser = _command(commands, name, purpose, example)
+    parser = add_command(commands, name, purpose, example)
     parser.add_argument("--model", required=True, help=_MODEL_HELP)
     parser.add_argument("--input", required=True, help="JSON Lines to read")
     parser.add_argument("--output", required=True, help="JSON Lines to write")

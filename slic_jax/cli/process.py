@@ -10,14 +10,12 @@ import jax
 
 from slic_jax import hosts, preemption, runtime
 from slic_jax.cli import exits
-from slic_jax.progress import console, logger
+from slic_jax.progress import console, log_to_console, logger
 
 
 def configure() -> None:
     """Sets up logging, the compilation cache, the allocator, the import path and SIGTERM."""
-    logger.handlers = [_ConsoleHandler()]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    log_to_console()
     # orbax logs a traceback, several times over, for each error that it then raises.
     for name in ("absl", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -57,10 +55,3 @@ def _on_sigterm(*_: object) -> None:
         cursor = "\x1b[?25h\n" if console.is_terminal else ""  # A progress bar hides it.
         os.write(2, f"{cursor}{exits.PREEMPTED_MESSAGE}\n".encode())
         os._exit(exits.PREEMPTED)
-
-
-class _ConsoleHandler(logging.Handler):
-    """Prints above any progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        console.print(self.format(record))

@@ -1,0 +1,1 @@
+"""Ways to get a confidence out of a model, from Tian et al. (2023), "Just Ask for Calibration"."""
