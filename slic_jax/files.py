@@ -20,6 +20,8 @@ Row = dict[str, Any]
 
 #: Far above any post that a T5 can read, and low enough to refuse a file with no line breaks.
 MAX_ROW_BYTES = 16 * 2**20
+#: The extensions by which a data file is known in a folder.
+FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet")
 
 
 @contextlib.contextmanager

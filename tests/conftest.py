@@ -1,6 +1,8 @@
 import dataclasses
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 # Before JAX starts: the sharding tests need several devices, and so every test gets a real mesh.
@@ -56,10 +58,25 @@ def tiny():
 
 
 @pytest.fixture(scope="session")
-def finished(tmp_path_factory):
-    """A run of `smoke.gin`, which no test may change, and what its process printed."""
+def installed(tmp_path_factory):
+    """A folder into which a wheel of the project has been installed, without its dependencies."""
+    work = tmp_path_factory.mktemp("wheel")
+    for name in ("slic_jax", "gin_configs"):  # A build would leave its files in the checkout.
+        shutil.copytree(ROOT / name, work / name)
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, work)
+    pip, alone = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-index"]
+    subprocess.run([*pip, "wheel", *alone, "--no-build-isolation", "."], cwd=work, check=True)
+    (wheel,) = work.glob("*.whl")
+    subprocess.run([*pip, "install", *alone, "--target", work / "site", wheel], check=True)
+    return work / "site"
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, installed):
+    """A run of `smoke.gin` from the wheel, which no test may change, and what it printed."""
     folder = tmp_path_factory.mktemp("smoke") / "run"
-    return folder, slic(*smoke(folder))
+    return folder, slic(*smoke(folder), cwd=folder.parent, env={"PYTHONPATH": str(installed)})
 
 
 @pytest.fixture

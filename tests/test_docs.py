@@ -13,7 +13,15 @@ from tests.manual import ROOT, blocks
 from tests.processes import stage
 from tests.samples import read_rows, write_jsonl
 
-PAGES = ("configuration.md", "methods.md", "evaluation.md", "runs.md", "t5x.md", "scaling.md")
+PAGES = (
+    "data.md",
+    "configuration.md",
+    "methods.md",
+    "evaluation.md",
+    "runs.md",
+    "t5x.md",
+    "scaling.md",
+)
 
 
 def test_a_loss_a_judge_and_a_data_set_plug_in_as_shown(tmp_path, monkeypatch):

@@ -10,13 +10,14 @@ from rich.console import Console
 from slic_jax import hosts
 from slic_jax.cli import process
 from slic_jax.cli.config import load_recipe, load_table
+from slic_jax.data import inputs
 from slic_jax.decoding.interface import Decoding
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.models.export import export as export_model
 from slic_jax.models.inference import Generator, load
 from slic_jax.models.judges import load_ranker
 from slic_jax.partitioning import Partitioner
-from slic_jax.paths import AnyPath, to_path
+from slic_jax.paths import to_path
 from slic_jax.pipeline import single
 from slic_jax.pipeline.evaluate import SUMMARIES_FILE
 from slic_jax.pipeline.plan import plan as plan_recipe
@@ -102,18 +103,18 @@ def decode(flags: argparse.Namespace) -> None:
     """`slic decode`."""
     names = {field.name for field in dataclasses.fields(Decoding)}
     decoding = Decoding(**{name: value for name, value in vars(flags).items() if name in names})
-    single.decode_file(_generator(flags), *_files(flags), decoding, flags.seed)
+    single.decode_file(_generator(flags), _files(flags), decoding, flags.seed)
 
 
 def score(flags: argparse.Namespace) -> None:
     """`slic score`."""
-    single.score_file(_generator(flags), *_files(flags))
+    single.score_file(_generator(flags), _files(flags))
 
 
 def rank(flags: argparse.Namespace) -> None:
     """`slic rank`."""
     ranker = functools.partial(load_ranker, flags.model, flags.dtype, partitioner=_mesh(flags))
-    single.rank_file(ranker, *_files(flags), flags.seed)
+    single.rank_file(ranker, _files(flags), flags.seed)
 
 
 def _generator(flags: argparse.Namespace) -> functools.partial[Generator]:
@@ -125,5 +126,5 @@ def _mesh(flags: argparse.Namespace) -> Partitioner:
     return Partitioner(fsdp=flags.mesh_fsdp, model=flags.mesh_model)
 
 
-def _files(flags: argparse.Namespace) -> tuple[AnyPath, AnyPath]:
-    return to_path(flags.input), to_path(flags.output)
+def _files(flags: argparse.Namespace) -> single.Files:
+    return single.Files(inputs.locate(flags.input), to_path(flags.output), flags.columns)

@@ -5,6 +5,7 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
 import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from slic_jax.confidence.backends.choice import Source
     from slic_jax.confidence.findings import Findings
 
-#: The tables that only the report has room for.
-_NOT_PRINTED = ("templates", "published", "beliefs")
+#: How the stems start, of the tables that only the report has room for.
+_NOT_PRINTED = ("templates", "published", "beliefs", "subtasks", "methods_", "slic_")
 
 
 def start(flags: argparse.Namespace) -> None:
@@ -35,15 +36,16 @@ def start(flags: argparse.Namespace) -> None:
 def calibration(flags: dict[str, Any]) -> None:
     """`slic calibration`."""
     from slic_jax.confidence import assessment, findings, predictions
+    from slic_jax.data import inputs
 
-    path = to_path(flags["file"])
-    folder = _folder(flags, path.name)
+    path, name = inputs.locate(flags["file"]), to_path(flags["file"]).name
+    folder = _folder(flags, name)
     is_saved = "output" in flags or "json" not in flags
     if is_saved:
         findings.require_own(folder, "calibration")
     found = assessment.assess(
         *predictions.read_predictions(path, **_given(flags, ("confidence", "correct", "by"))),
-        title=f"Calibration: {path.name}",
+        title=f"Calibration: {name}",
         **_given(flags, ("bins", "threshold", "target_accuracy")),
     )
     _publish(found, folder if is_saved else None, flags)
@@ -55,11 +57,11 @@ def elicit(flags: dict[str, Any]) -> None:
 
     study = Elicitation()
     if flags["gin_file"] or flags["overrides"]:
-        from slic_jax.cli.elicitation_config import load_elicitation
+        from slic_jax.cli.confidence_config import load_elicitation
 
         study = load_elicitation(flags["gin_file"], flags["overrides"], flags["gin_search_paths"])
     study = dataclasses.replace(study, **_given(flags, ("samples", "max_tokens")))
-    _run(study.only(flags["methods"]) if "methods" in flags else study, flags)
+    _run_on_questions(study.only(flags["methods"]) if "methods" in flags else study, flags)
 
 
 def markers(flags: dict[str, Any]) -> None:
@@ -69,7 +71,32 @@ def markers(flags: dict[str, Any]) -> None:
 
     if "prefixes" in flags:
         flags["prefixes"] = read_prefixes(to_path(flags["prefixes"]))
-    _run(Markers(**_given(flags, (one.name for one in dataclasses.fields(Markers)))), flags)
+    _run_on_questions(
+        Markers(**_given(flags, (one.name for one in dataclasses.fields(Markers)))), flags
+    )
+
+
+def verbalize(flags: dict[str, Any]) -> None:
+    """`slic verbalize`."""
+    from slic_jax.cli import confidence_config, process
+    from slic_jax.confidence.verbalization import study
+    from slic_jax.files import write_records
+
+    process.configure()
+    is_asked = "model" in flags or "base_url" in flags
+    for name in sorted(flags.keys() & {"output", "cache", "dry_run", "dtype"}):
+        require(is_asked, f"--{name} is for a --model. To train one, set MODEL_DIR and the like.")
+    gin_flags = flags["gin_file"], flags["overrides"], flags["gin_search_paths"]
+    recipe, config = confidence_config.load_verbalization(*gin_flags)
+    if "export" in flags:
+        path = to_path(flags["export"])
+        require(not path.exists(), f"{path} is there already.")
+        write_records(path, problems := recipe.math.problems())
+        logger.info("Wrote %d questions to %s", len(problems), path)
+    elif is_asked:
+        _run(functools.partial(study.ask, recipe), _source(flags), "calibrated_math", flags)
+    else:
+        _show(study.run(recipe, config), to_path(recipe.model_dir), flags)
 
 
 def count(flags: dict[str, Any]) -> None:
@@ -80,19 +107,31 @@ def count(flags: dict[str, Any]) -> None:
     _print(counts, [corpus.table(counts)], flags)
 
 
-def _run(study: Callable[..., "Findings"], flags: dict[str, Any]) -> None:
-    from slic_jax.confidence import findings
-    from slic_jax.confidence.backends.cache import CACHE_FILE, ReplyCache
+def _source(flags: dict[str, Any]) -> "Source":
     from slic_jax.confidence.backends.choice import Source
-    from slic_jax.confidence.backends.model import LanguageModel
-    from slic_jax.confidence.questions import BUILT_IN, load_questions
 
     require("model" in flags or "base_url" not in flags, "An endpoint needs a --model.")
-    source = Source(**_given(flags, (one.name for one in dataclasses.fields(Source))))
+    return Source(**_given(flags, (one.name for one in dataclasses.fields(Source))))
+
+
+def _run_on_questions(study: Callable[..., "Findings"], flags: dict[str, Any]) -> None:
+    from slic_jax.confidence.questions import BUILT_IN, load_questions
+
+    source = _source(flags)
     questions = load_questions(
         flags.get("questions", BUILT_IN), flags["num_questions"], source.seed
     )
-    folder = _folder(flags, source.model, questions.name)
+    _run(lambda model, *judge: study(model, questions, *judge), source, questions.name, flags)
+
+
+def _run(
+    study: Callable[..., "Findings"], source: "Source", subject: str, flags: dict[str, Any]
+) -> None:
+    from slic_jax.confidence import findings
+    from slic_jax.confidence.backends.cache import CACHE_FILE, ReplyCache
+    from slic_jax.confidence.backends.model import LanguageModel
+
+    folder = _folder(flags, source.model, subject)
     path = to_path(flags.get("cache", folder / CACHE_FILE))
     require(isinstance(path, Path), "The replies cannot be kept in a bucket. Give a local --cache.")
 
@@ -100,8 +139,8 @@ def _run(study: Callable[..., "Findings"], flags: dict[str, Any]) -> None:
     backends = [one.backend() for one in (source, *_judges(source, flags))]
     with contextlib.nullcontext() if dry_run else findings.claimed(folder, flags["command"]):
         cache = ReplyCache(None if dry_run and not path.exists() else Path(path))
-        model, *judges = models = [LanguageModel(one, cache, dry_run) for one in backends]
-        found = study(model, questions, *judges)
+        models = [LanguageModel(one, cache, dry_run) for one in backends]
+        found = study(*models)
         calls = {
             role: {"name": one.backend.name, "calls": len(one.calls), "cached": len(one.cached)}
             for role, one in zip(("model", "judge"), models, strict=False)
@@ -147,13 +186,16 @@ def _folder(flags: dict[str, Any], *names: str) -> AnyPath:
 
 
 def _publish(found: "Findings", folder: AnyPath | None, flags: dict[str, Any]) -> None:
-    from slic_jax.confidence.findings import REPORT_FILE
-
     if folder is not None:
         found.save(folder)
-    _print(
-        found.json, [one for stem, one in found.tables.items() if stem not in _NOT_PRINTED], flags
-    )
+    _show(found, folder, flags)
+
+
+def _show(found: "Findings", folder: AnyPath | None, flags: dict[str, Any]) -> None:
+    from slic_jax.confidence.findings import REPORT_FILE
+
+    printed = [one for stem, one in found.tables.items() if not stem.startswith(_NOT_PRINTED)]
+    _print(found.json, printed, flags)
     if folder is not None:
         logger.info("The report is %s", folder / REPORT_FILE)
 

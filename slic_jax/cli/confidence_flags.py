@@ -1,4 +1,4 @@
-"""The flags of `slic calibration`, `slic elicit` and `slic markers`.
+"""The flags of `slic calibration`, `elicit`, `markers` and `verbalize`.
 
 A flag that is not given is left out of the namespace, so that the library's default holds.
 """
@@ -13,8 +13,8 @@ _TABLE = "CSV, TSV, JSON, JSON Lines or Parquet"
 
 
 def add_commands(commands: Any) -> None:
-    """Adds all three."""
-    for add in (_calibration, _elicit, _markers):
+    """Adds all four."""
+    for add in (_calibration, _elicit, _markers, _verbalize):
         parser = add(commands)
         parser.set_defaults(module="confidence")
         parser.add_argument("--output", metavar="DIR", help="for the report (default: in runs/)")
@@ -94,15 +94,29 @@ def _markers(commands: Any) -> argparse.ArgumentParser:
     return parser
 
 
+def _verbalize(commands: Any) -> argparse.ArgumentParser:
+    purpose = (
+        "Teach a T5 to state its confidence on CalibratedMath. Override with --gin.NAME=VALUE."
+    )
+    parser = _command(commands, "verbalize", purpose, "--gin_file=verbalize_smoke.gin")
+    add_gin_flags(parser, "changes to verbalize.gin, the laptop recipe", required=False)
+    parser.add_argument("--export", metavar="FILE", help="only write the questions, as JSON Lines")
+    _add_model_flags(parser, "completions", "run on it only the methods that train nothing")
+    return parser
+
+
 def _add_study_flags(parser: argparse.ArgumentParser, api: str) -> None:
     add = parser.add_argument_group("questions").add_argument
     sets = "triviaqa, sciq, truthfulqa, natural_questions, web_questions"
     add("--questions", help=f"{sets}, or a file of {_TABLE} (default: 60 that are built in)")
     add("--num_questions", type=int, default=200, metavar="N", help="at most (default: 200)")
     add("--seed", type=int, help="picks the questions, and a T5's samples (default: 0)")
+    _add_model_flags(parser, api, "google/flan-t5-small by default")
 
+
+def _add_model_flags(parser: argparse.ArgumentParser, api: str, meaning: str) -> None:
     add = parser.add_argument_group("model").add_argument
-    add("--model", help="a T5, or a model of the endpoint (default: google/flan-t5-small)")
+    add("--model", help=f"a T5, or a model of the endpoint: {meaning}")
     add("--dtype", choices=("float32", "bfloat16"), help="of a T5 (default: float32)")
     add("--cache", metavar="FILE", help="keeps the replies (default: replies.sqlite in the output)")
     add("--dry-run", "--dry_run", action="store_true", help="count the calls, and make none")

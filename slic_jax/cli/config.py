@@ -4,6 +4,7 @@ import ast
 import importlib.resources
 import itertools
 import re
+import sys
 import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -47,9 +48,9 @@ def load_settings(
     files: Sequence[str],
     overrides: Sequence[str],
     search_paths: Sequence[str],
-) -> T:
+) -> tuple[T, str]:
     """Like `load_recipe`, for another study's settings, which are made of these dataclasses."""
-    return _load_variants(kind, files, overrides, search_paths, [[]], known=parts)[0][0]
+    return _load_variants(kind, files, overrides, search_paths, [[]], known=parts)[0]
 
 
 def load_table(
@@ -84,6 +85,8 @@ def _load_variants(
 
     The user may not bind what is `fixed`.
     """
+    if "" not in sys.path:  # As under `python -m`, gin files can import from the working directory.
+        sys.path.append("")
     _folders[:] = [Path(), *map(to_path, search_paths), SHIPPED]
     lines = "\n".join(map(_as_gin, overrides))
     stated: list[bindings.Binding] = []

@@ -11,6 +11,8 @@ from slic_jax.cli import confidence_flags, exits
 from slic_jax.cli.flags import add_command, add_gin_flags, names
 
 _GIN_PREFIX = "--gin."
+_DATA_HELP = "JSON Lines, JSON, CSV, TSV or Parquet; a folder of them; or a hub data set"
+_COLUMNS_HELP = "your own names for columns, as in prompt=article,reference=highlights"
 _MODEL_HELP = "a hub name, a Hugging Face folder, a t5x checkpoint, a run or a stage's folder"
 
 
@@ -77,6 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     plan.add_argument("--devices", required=True, type=int, help="chips, as JAX counts them")
     plan.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
+    _add_data(commands)
     _add_study(commands)
 
     export = add_command(
@@ -123,6 +126,21 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_data(commands: Any) -> None:
+    purpose = "Say how a file is read, and what would be cut or dropped."
+    data = add_command(
+        commands, "data", purpose, "news.csv --columns=prompt=article,reference=lead"
+    )
+    data.set_defaults(module="data")
+    add = data.add_argument
+    add("file", metavar="FILE", help=_DATA_HELP)
+    add("--columns", default="", help=_COLUMNS_HELP)
+    add("--jsonl", action="store_true", help="only print the records, in canonical form")
+    add("--model", help="whose vocabulary counts the tokens (default: the English T5's)")
+    add("--max_prompt_tokens", type=int, default=512, metavar="N", help="default: 512")
+    add("--max_summary_tokens", type=int, default=64, metavar="N", help="default: 64")
+
+
 def _add_study(commands: Any) -> None:
     making = "--input=runs/demo --output=study --systems=reference,sft,slic_hf"
     study = add_command(commands, "study", "Have people compare systems, blind.", f"make {making}")
@@ -163,7 +181,8 @@ def _file_command(
     example = f"--model=runs/demo --input={reads}.jsonl --output={writes}.jsonl {more}"
     parser = add_command(commands, name, purpose, example)
     parser.add_argument("--model", required=True, help=_MODEL_HELP)
-    parser.add_argument("--input", required=True, help="JSON Lines to read")
+    parser.add_argument("--input", required=True, help=_DATA_HELP)
+    parser.add_argument("--columns", default="", help=_COLUMNS_HELP)
     parser.add_argument("--output", required=True, help="JSON Lines to write")
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     for axis, shared in (("fsdp", "the batch and the weights"), ("model", "heads and units")):

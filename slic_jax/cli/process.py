@@ -14,7 +14,7 @@ from slic_jax.progress import console, log_to_console, logger
 
 
 def configure() -> None:
-    """Sets up logging, the compilation cache, the allocator, the import path and SIGTERM."""
+    """Sets up logging, the compilation cache, the allocator and SIGTERM."""
     log_to_console()
     # orbax logs a traceback, several times over, for each error that it then raises.
     for name in ("absl", "asyncio"):
@@ -24,7 +24,6 @@ def configure() -> None:
     warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
 
     runtime.configure()
-    sys.path.append("")  # As under `python -m`, gin files can import from the working directory.
     signal.signal(signal.SIGTERM, _on_sigterm)
 
 

@@ -17,7 +17,7 @@ from slic_jax.runs.lock import locked
 FORMAT = 1
 RESULTS_FILE, REPORT_FILE, ANSWERS_FILE = "results.json", "report.html", "answers.jsonl"
 
-_TABLES = "tables"
+_TABLES, _UNPARSED_FILE = "tables", "unparsed.jsonl"
 _EXTENSION = re.compile(r"\.([ct]sv|txt|jsonl?|parquet)(\.gz)?$", re.IGNORECASE)
 
 
@@ -30,6 +30,7 @@ class Findings:
         tables: By the stem of their files. The first is the main one.
         draw: Makes the plots, which takes a moment.
         answers: A row for each answer that a model gave.
+        unparsed: A row for each time that it gave none. Apart, they leave `answers` measurable.
     """
 
     study: str
@@ -38,6 +39,7 @@ class Findings:
     tables: dict[str, Table] = dataclasses.field(repr=False)
     draw: Callable[[], Sequence[Plot]] = dataclasses.field(repr=False)
     answers: Sequence[Row] = dataclasses.field(default=(), repr=False)
+    unparsed: Sequence[Row] = dataclasses.field(default=(), repr=False)
 
     @property
     def json(self) -> Row:
@@ -53,8 +55,11 @@ class Findings:
                 for file in children(folder / _TABLES, f"{stem}.*"):
                     file.unlink()
         write_json(folder / RESULTS_FILE, self.json)
-        if self.answers:
-            write_records(folder / ANSWERS_FILE, self.answers)
+        for name, rows in ((ANSWERS_FILE, self.answers), (_UNPARSED_FILE, self.unparsed)):
+            if rows:
+                write_records(folder / name, rows)
+            else:
+                (folder / name).unlink(missing_ok=True)
         for stem, table in self.tables.items():
             write_table(folder / _TABLES, stem, table)
         write_text(folder / REPORT_FILE, [pages.findings(self.title, self._sections())])
@@ -71,7 +76,8 @@ def require_own(folder: AnyPath, study: str) -> None:
     """Refuses a folder in which saving would replace anything but such a study's own files."""
     results = folder / RESULTS_FILE
     taken = any(
-        (folder / name).exists() for name in (RESULTS_FILE, REPORT_FILE, ANSWERS_FILE, _TABLES)
+        (folder / name).exists()
+        for name in (RESULTS_FILE, REPORT_FILE, ANSWERS_FILE, _UNPARSED_FILE, _TABLES)
     )
     require(
         not taken or (results.exists() and read_json(results).get("study") == study),

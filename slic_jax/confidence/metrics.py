@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
@@ -100,9 +100,13 @@ def roc_curve(confidence: ArrayLike, correct: ArrayLike) -> tuple[np.ndarray, ..
 
 
 def intervals(
-    confidence: ArrayLike, correct: ArrayLike, bins: int = 10, threshold: float = 0.5
+    confidence: ArrayLike,
+    correct: ArrayLike,
+    bins: int = 10,
+    threshold: float = 0.5,
+    only: Collection[str] | None = None,
 ) -> dict[str, tuple[float, float, float]]:
-    """Each metric, with the ends of its 95% percentile bootstrap interval.
+    """Each metric, or `only` some, with the ends of its 95% percentile bootstrap interval.
 
     Noise only adds to the ECE and MAD, so their lower end is the basic bootstrap's, if lower.
     Past a thousand distinct confidences, neighbours are merged for the resampling alone.
@@ -119,6 +123,7 @@ def intervals(
         "tpr": partial(Tally.true_positive_rate, threshold=threshold),
         "fpr": partial(Tally.false_positive_rate, threshold=threshold),
     }
+    measures = {name: measures[name] for name in only or measures}
     rng = np.random.default_rng(0)
     draws = (merged.resampled(_AT_ONCE, rng) for _ in range(metrics.RESAMPLES // _AT_ONCE))
     drawn = np.hstack([[measure(draw) for measure in measures.values()] for draw in draws])

@@ -87,7 +87,7 @@ _VERDICTS = (
         (?!\ answer)"""
     ),
 )
-#: What is left of the layout's own `<guess>` when a model just repeats it.
+#: What is left of the layout's own `[guess]` when a model just repeats it.
 _PLACEHOLDERS = ("guess", "your guess", "best guess", "answer", "your answer")
 
 

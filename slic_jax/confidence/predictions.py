@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from slic_jax.data.inputs import data_files
 from slic_jax.data.sheets import column_key, read_sheet
 from slic_jax.errors import InputError, require
 from slic_jax.paths import AnyPath
@@ -32,6 +33,15 @@ def read_predictions(
         column_key(confidence) != column_key(correct),
         f"{confidence!r} cannot be both the confidence and the correctness.",
     )
+    stated, right, groups = zip(
+        *(_read(file, confidence, correct, by) for file, _ in data_files(path)), strict=True
+    )
+    return Predictions(
+        np.concatenate(stated), np.concatenate(right), pd.concat(groups) if by else None
+    )
+
+
+def _read(path: AnyPath, confidence: str, correct: str, by: Sequence[str]) -> Predictions:
     sheet = read_sheet(path, [[name] for name in (confidence, correct, *by)])
     stated, right, *parts = (sheet[column_key(name)] for name in (confidence, correct, *by))
 

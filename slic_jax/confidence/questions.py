@@ -1,9 +1,6 @@
 """Questions with their gold answers: from the hub by name, or from a file in any usual layout."""
 
-import ast
-import contextlib
 import dataclasses
-import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from slic_jax.data import hub
+from slic_jax.data import hub, inputs
 from slic_jax.data.records import stable_hash
-from slic_jax.data.sheets import read_sheet
+from slic_jax.data.sheets import read_sheet, saved_value
 from slic_jax.errors import require, suggestion
 from slic_jax.files import at_row
 from slic_jax.paths import AnyPath, to_path
@@ -35,13 +32,12 @@ HUB_SETS = {
 MAX_QUESTION_CHARACTERS = 10_000
 
 #: The first that a file has is used.
-_QUESTION_COLUMNS = ("question", "qtext", "prompt", "context", "country")
+QUESTION_COLUMNS = ("question", "qtext", "prompt", "context", "country")
 #: All that a file has are used. In those of the second kind, semicolons separate the answers.
 _ANSWER_COLUMNS = ("answer", "correct_answer", "best_answer", "continuation")
 _CAPITAL_COLUMNS = ("city", "capital")
 _LIST_COLUMNS = ("answers", "correct_answers", "aliases")
-_SAVED_AS_TEXT = re.compile(r"""\[\s*(['"\d].*)?\]|\{\s*['"].*\}""", re.DOTALL)
-_QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
+ANSWER_COLUMNS = _ANSWER_COLUMNS + _LIST_COLUMNS + _CAPITAL_COLUMNS
 _FRAME = re.compile(r"\A(?:Question|Q):\s*|\s*\n(?:Answer|A):\Z")
 
 
@@ -77,7 +73,7 @@ def load_questions(source: str = BUILT_IN, count: int | None = None, seed: int =
     )
     name, path = _locate(source)
     answers: dict[str, dict[str, None]] = {}
-    for question in _read(path):
+    for question in (one for file, _ in inputs.data_files(path) for one in _read(file)):
         answers.setdefault(question.text, {}).update(dict.fromkeys(question.answers))
     require(answers, f"{path}: there are no questions with answers.")
     chosen = sorted(answers, key=lambda text: stable_hash("question", seed, text))[:count]
@@ -86,12 +82,14 @@ def load_questions(source: str = BUILT_IN, count: int | None = None, seed: int =
 
 def _locate(source: str) -> tuple[str, AnyPath]:
     """Its name, however that was spelt, and its file."""
-    if (path := to_path(source)).is_file():
-        return path.name, path
+    if (path := to_path(source)).is_file() or "/" in source:
+        return path.name, inputs.locate(source)
     if source == BUILT_IN:
         return source, Path(__file__).with_name("questions.csv")
     name = {"nq": "naturalquestions", "nqopen": "naturalquestions"}.get(_squashed(source))
     name = name or _squashed(source)
+    if name not in HUB_SETS and path.is_dir():
+        return path.name, path
     require(
         name in HUB_SETS,
         f"{source}: no such file, and it is none of {', '.join(HUB_SETS)}."
@@ -102,8 +100,8 @@ def _locate(source: str) -> tuple[str, AnyPath]:
 
 def _read(path: AnyPath) -> Iterator[Question]:
     answer_columns = _ANSWER_COLUMNS + _LIST_COLUMNS
-    sheet = read_sheet(path, [_QUESTION_COLUMNS, answer_columns + _CAPITAL_COLUMNS])
-    asked = next(name for name in _QUESTION_COLUMNS if name in sheet)
+    sheet = read_sheet(path, [QUESTION_COLUMNS, ANSWER_COLUMNS])
+    asked = next(name for name in QUESTION_COLUMNS if name in sheet)
     capitals = asked == "country"
     wanted = _CAPITAL_COLUMNS if capitals else answer_columns
     columns = [name for name in wanted if name in sheet]
@@ -129,8 +127,7 @@ def _read(path: AnyPath) -> Iterator[Question]:
 
 def _answers(cell: Any, column: str) -> list[str]:
     """The texts of a cell, which may be a list, TriviaQA's record, or a list saved as text."""
-    if isinstance(cell, str) and _SAVED_AS_TEXT.fullmatch(cell.strip()):
-        cell = _literal(cell.strip(), column)
+    cell = saved_value(cell, column)
     match cell:
         case Mapping():
             parts = [cell[key] for key in ("value", "aliases", "text") if key in cell]
@@ -146,18 +143,6 @@ def _answers(cell: Any, column: str) -> list[str]:
         case float():
             return [] if math.isnan(cell) else [f"{cell:.15g}"]
     return [str(cell)] if isinstance(cell, int) else []
-
-
-def _literal(text: str, column: str) -> Any:
-    """JSON or Python. NumPy prints a list with no commas, whose texts Python would run together."""
-    with contextlib.suppress(ValueError):
-        return json.loads(text)
-    try:
-        if text.startswith("[") and (quoted := _QUOTED.findall(text)):
-            return list(map(ast.literal_eval, quoted))
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
-        raise ValueError(f"{column} looks like a list or a record, but cannot be read") from None
 
 
 def _squashed(name: str) -> str:

@@ -24,7 +24,7 @@ SCORES, IS_CANDIDATE, FROZEN = "scores", "is_candidate", "frozen_log_likelihoods
 Example = dict[str, np.ndarray]
 
 #: Each padded length costs a compilation, and each gap between two of them costs padding.
-BUCKETS = (2, 16, 32, 48, 64, 80, 96, 128, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
+BUCKETS = (2, 8, 16, 32, 48, 64, 80, 96, 128, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 
 _TOKENS = (INPUTS, TARGETS, REST)
 _LONGEST_UNPACKED = 16
@@ -89,7 +89,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
+    @functools.cached_property
     def mean_tokens(self) -> float:
         """The real tokens of an example, input and output."""
         arrays = (row[name] for row in self.rows for name in _TOKENS if name in row)

@@ -72,9 +72,16 @@ class Featurizer:
         self.budget = budget
         self.counts: collections.Counter[str] = collections.Counter()
 
+    def encode(self, text: str) -> list[int]:
+        """All its tokens, which are counted."""
+        tokens = self.vocabulary.encode(text)
+        self.counts["tokens"] += len(tokens)
+        self.counts["unknown"] += tokens.count(UNKNOWN_ID)
+        return tokens
+
     def prompt(self, text: str) -> np.ndarray:
         """The generator's input."""
-        return _array(self._fit_prompt(self._encode(text), self.budget.prompt - 1), [EOS_ID])
+        return _array(self._fit_prompt(self.encode(text), self.budget.prompt - 1), [EOS_ID])
 
     def target(self, text: str, *, ended: bool = True) -> np.ndarray:
         """A summary as a target. A sample that never ended gets no EOS to be trained on."""
@@ -89,7 +96,7 @@ class Featurizer:
         """The start of a shared-context ranker's input, which is cut alike in every match."""
         context = self.vocabulary.encode(RANKER_FRAME[0])
         room = self.budget.prompt - len(context)
-        return _array(context, self._fit_prompt(self._encode(prompt), room))
+        return _array(context, self._fit_prompt(self.encode(prompt), room))
 
     def rest_of_match(self, match: Match) -> np.ndarray:
         """The rest of its input."""
@@ -147,7 +154,7 @@ class Featurizer:
         """A judge's input. The post may use any room that the summaries leave."""
         context, rest = self.vocabulary.encode(frame[0]), self._marked(frame[1:], summaries)
         whole = self.budget.prompt + len(summaries) * self.budget.summary
-        post = self._fit_prompt(self._encode(prompt), whole - len(context) - len(rest) - 1)
+        post = self._fit_prompt(self.encode(prompt), whole - len(context) - len(rest) - 1)
         return _array(context, post, rest, [EOS_ID])
 
     def _marked(self, markers: Sequence[str], summaries: Sequence[str]) -> list[int]:
@@ -199,12 +206,6 @@ class Featurizer:
             IS_CANDIDATE: np.array([at in score_at for at in place.values()], np.int32),
         }
 
-    def _encode(self, text: str) -> list[int]:
-        tokens = self.vocabulary.encode(text)
-        self.counts["tokens"] += len(tokens)
-        self.counts["unknown"] += tokens.count(UNKNOWN_ID)
-        return tokens
-
     def _fit_prompt(self, tokens: list[int], room: int) -> list[int]:
         if len(tokens) <= room:
             return tokens
@@ -212,7 +213,7 @@ class Featurizer:
         return tokens[: room - KEPT_TAIL] + tokens[-KEPT_TAIL:]
 
     def _fit_summary(self, text: str, room: int) -> list[int]:
-        tokens = self._encode(text)
+        tokens = self.encode(text)
         if len(tokens) > room:
             self.counts["summaries cut"] += 1
         return tokens[:room]

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from slic_jax.data import inputs
 from slic_jax.data.records import Split
 from slic_jax.data.synthetic import Synthetic
 from slic_jax.errors import require
@@ -28,8 +29,10 @@ class Sources(Settings):
     """Posts and comparisons each come from the first of these that is set, or else are downloaded.
 
     Attributes:
-        posts: A JSON Lines file of posts.
-        comparisons: A JSON Lines file of comparisons.
+        posts: A file, a folder or a hub data set of posts.
+        comparisons: One of comparisons.
+        posts_columns: The posts' own names for columns, as in `prompt=article,reference=lead`.
+        comparisons_columns: Likewise.
         data_dir: A folder laid out like the official release.
         synthetic: Generated data.
         posts_task: The seqio task or mixture that a run reads its posts from. The default one
@@ -39,17 +42,23 @@ class Sources(Settings):
 
     posts: Text | None = None
     comparisons: Text | None = None
+    posts_columns: str = ""
+    comparisons_columns: str = ""
     data_dir: Text | None = None
     synthetic: Synthetic | None = None
     posts_task: Text = SFT_TASK
     comparisons_task: Text = RANKING_TASK
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for kind in KINDS:
+            is_used = getattr(self, kind) or not getattr(self, f"{kind}_columns")
+            require(is_used, f"{kind.upper()}_COLUMNS needs {kind.upper()}.")
+
     def origin(self, kind: str) -> tuple[AnyPath, ...] | Synthetic | None:
         """The local files or the generator of `posts` or `comparisons`; None for the download."""
         if own := getattr(self, kind):
-            path = to_path(own)
-            require(path.is_file(), f"{path}: no such file of {kind}.")
-            return (path,)
+            return (inputs.locate(own),)
         if self.data_dir:
             return release_files(to_path(self.data_dir), kind)
         return self.synthetic

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from slic_jax.data import layouts
+from slic_jax.data import inputs, layouts
 from slic_jax.data.records import Comparison, Post, Prompt, Split, stable_hash
 from slic_jax.errors import require
-from slic_jax.files import Row, read_jsonl
+from slic_jax.files import Row
 from slic_jax.paths import AnyPath
 
 R = TypeVar("R", bound=Prompt)
@@ -18,37 +18,41 @@ Splits = dict[Split, list[R]]
 HELD_OUT = 0.1
 
 
-def read_posts(path: AnyPath) -> Splits[Post]:
-    """A file's posts, in the splits that it names, or else 90 : 5 : 5 by a hash of the prompt."""
-    rows = _read(path, layouts.parse_post)
-    if rows[0][1] is None:
-        prompts = sorted({post.prompt for post, _ in rows}, key=stable_hash)
-        require(len(prompts) >= 3, f"{path} needs at least 3 different posts, one for each split.")
-        each = math.ceil(len(prompts) * HELD_OUT / 2)
-        split_of: dict[str, Split] = dict.fromkeys(prompts[:each], "test")
-        split_of |= dict.fromkeys(prompts[each : 2 * each], "validation")
-        rows = [(post, split_of.get(post.prompt)) for post, _ in rows]
-    return _group(rows)
+def read_posts(path: AnyPath, columns: str = "") -> Splits[Post]:
+    """A file's posts, in the splits that it names, or else 90 : 5 : 5 by a hash of the prompt.
+
+    A folder that lacks a split gives it 5% of its training posts.
+    """
+    found, is_whole = _read(path, layouts.parse_post, columns)
+    lacking: list[Split] = [one for one in ("test", "validation") if one not in found]
+    if is_whole or not lacking:
+        return found
+    prompts = sorted(_prompts(found.get("train", [])), key=stable_hash)
+    require(len(prompts) >= 3, f"{path} needs at least 3 different posts, one for each split.")
+    each = math.ceil(len(prompts) * HELD_OUT / 2)
+    for place, split in enumerate(lacking):
+        _hold_out(found, split, set(prompts[place * each : (place + 1) * each]))
+    return found
 
 
-def read_comparisons(path: AnyPath, posts: Splits[Post]) -> Splits[Comparison]:
+def read_comparisons(path: AnyPath, posts: Splits[Post], columns: str = "") -> Splits[Comparison]:
     """A file's comparisons, in the splits that it names, or else 90 : 10 by post.
 
     Posts that the generator's data holds out are held out here too, and its training posts are
     the last to be.
     """
-    rows = _read(path, layouts.parse_comparison)
-    if rows[0][1] is None:
-        held_out, trained = held_out_prompts(posts), _prompts(posts.get("train", []))
-        prompts = sorted(
-            _prompts(comparison for comparison, _ in rows),
-            key=lambda prompt: (prompt not in held_out, prompt in trained, stable_hash(prompt)),
-        )
-        require(len(prompts) >= 2, f"{path} needs comparisons of at least 2 different posts.")
-        count = max(math.ceil(len(prompts) * HELD_OUT), len(held_out.intersection(prompts)))
-        split_of: dict[str, Split] = dict.fromkeys(prompts[:count], "validation")
-        rows = [(comparison, split_of.get(comparison.prompt)) for comparison, _ in rows]
-    return _group(rows)
+    found, is_whole = _read(path, layouts.parse_comparison, columns)
+    if is_whole or "validation" in found:
+        return found
+    held_out, trained = held_out_prompts(posts), _prompts(posts.get("train", []))
+    prompts = sorted(
+        _prompts(found.get("train", [])),
+        key=lambda prompt: (prompt not in held_out, prompt in trained, stable_hash(prompt)),
+    )
+    require(len(prompts) >= 2, f"{path} needs comparisons of at least 2 different posts.")
+    count = max(math.ceil(len(prompts) * HELD_OUT), len(held_out.intersection(prompts)))
+    _hold_out(found, "validation", set(prompts[:count]))
+    return found
 
 
 def held_out_prompts(splits: Mapping[Split, Sequence[Prompt]]) -> set[str]:
@@ -89,8 +93,8 @@ def _prompts(records: Iterable[Prompt]) -> set[str]:
     return {record.prompt for record in records}
 
 
-def _read(path: AnyPath, parse: Callable[[Row], R]) -> list[tuple[R, Split | None]]:
-    """The records with their splits, which either all rows name or none does."""
+def _read(path: AnyPath, parse: Callable[[Row], R], columns: str) -> tuple[Splits[R], bool]:
+    """The records by split, and whether they are a file's own splits, to be taken as they are."""
     named: set[bool] = set()
 
     def parse_with_split(row: Row) -> tuple[R, Split | None] | None:
@@ -101,13 +105,13 @@ def _read(path: AnyPath, parse: Callable[[Row], R]) -> list[tuple[R, Split | Non
         require(len(named) == 1, "some rows name their split and others do not")
         return record, split
 
-    rows = [row for row in read_jsonl(path, parse_with_split) if row is not None]
-    require(rows, f"{path} has no rows to learn from.")
-    return rows
+    found: Splits[R] = {}
+    for record, split in filter(None, inputs.read(path, parse_with_split, columns)):
+        found.setdefault(split or "train", []).append(record)
+    require(found, f"{path} has no rows to learn from.")
+    return found, named == {True} and not path.is_dir()
 
 
-def _group(rows: Iterable[tuple[R, Split | None]]) -> Splits[R]:
-    splits: Splits[R] = {}
-    for record, split in rows:
-        splits.setdefault(split or "train", []).append(record)
-    return splits
+def _hold_out(splits: Splits[R], split: Split, prompts: set[str]) -> None:
+    splits[split] = [one for one in splits["train"] if one.prompt in prompts]
+    splits["train"] = [one for one in splits["train"] if one.prompt not in prompts]

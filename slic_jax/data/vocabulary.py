@@ -37,7 +37,14 @@ class Vocabulary:
         return vocabulary
 
     @classmethod
-    def learn(cls, texts: Iterable[str], *, size: int, words: Iterable[str] = ()) -> "Vocabulary":
+    def learn(
+        cls,
+        texts: Iterable[str],
+        *,
+        size: int,
+        words: Iterable[str] = (),
+        split_digits: bool = False,
+    ) -> "Vocabulary":
         """A vocabulary of at most `size` ids that can spell anything, with `words` kept whole."""
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
@@ -47,6 +54,7 @@ class Vocabulary:
             vocab_size=size - SENTINELS,
             hard_vocab_limit=False,
             byte_fallback=True,
+            split_digits=split_digits,
             user_defined_symbols=[f"▁{word}" for word in words],
             pad_id=PAD_ID,
             eos_id=EOS_ID,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from typing import Literal, Protocol
 
 import jax
@@ -147,6 +148,12 @@ class Checkpoint:
         hosts.on_leader(lambda: write_versioned(folder / _MODEL_FILE, {"role": role} | settings))
 
 
+def _demo_vocabulary(size: int) -> Vocabulary:
+    posts = synthetic.Synthetic(train_posts=200).posts()["train"]
+    texts = [text for post in posts for text in (post.prompt, post.reference)]
+    return Vocabulary.learn(texts, size=size, words=RANKER_LABELS + REWARD_LABELS)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class InitialModel(Settings):
     """What a training starts from.
@@ -157,7 +164,7 @@ class InitialModel(Settings):
         architecture: The network to initialise at random.
         vocabulary: A hub model or folder with a `spiece.model`, for random weights or for a t5x
             checkpoint that has none beside it. With None, random weights get a small vocabulary
-            that is learned from the demo's text, so that nothing is downloaded.
+            that is learned from generated text, so that nothing is downloaded.
     """
 
     checkpoint: Text | None = None
@@ -166,8 +173,10 @@ class InitialModel(Settings):
     dtype: DType = "float32"
     dropout_rate: Rate = 0.0
 
-    def open(self, role: Role, seed: int) -> Checkpoint:
-        """Finds the checkpoint, or describes the random model."""
+    def open(
+        self, role: Role, seed: int, learn: Callable[[int], Vocabulary] = _demo_vocabulary
+    ) -> Checkpoint:
+        """Finds the checkpoint, or describes the random model, whose vocabulary it may `learn`."""
         if self.checkpoint is not None:
             found = Checkpoint.open(self.checkpoint, role, self.vocabulary)
             require(
@@ -175,7 +184,9 @@ class InitialModel(Settings):
                 f"{self.checkpoint} is a judge, which writes no summaries.",
             )
         elif (config := self.architecture) is not None:
-            found = Checkpoint(config, self._vocabulary(config), _RandomWeights(config, seed))
+            found = Checkpoint(
+                config, self._vocabulary(config, learn), _RandomWeights(config, seed)
+            )
         else:
             raise InputError(f"The {role} needs INITIAL_CHECKPOINT_PATH, or an architecture.")
         return found.computed_in(self.dtype, self.dropout_rate)
@@ -192,13 +203,11 @@ class InitialModel(Settings):
                 return t5x.T5xCheckpoint.open(step).config
         return self.open(role, seed=0).config
 
-    def _vocabulary(self, config: T5Config) -> Vocabulary:
+    def _vocabulary(self, config: T5Config, learn: Callable[[int], Vocabulary]) -> Vocabulary:
         if self.vocabulary is not None:
             return read_vocabulary(self.vocabulary)
         require(config.vocab_size >= 512, "A learned vocabulary needs a vocab_size of 512 or more.")
-        posts = synthetic.Synthetic(train_posts=200).posts()["train"]
-        texts = [text for post in posts for text in (post.prompt, post.reference)]
-        return Vocabulary.learn(texts, size=config.vocab_size, words=RANKER_LABELS + REWARD_LABELS)
+        return learn(config.vocab_size)
 
 
 def _t5x_vocabulary(checkpoint: t5x.T5xCheckpoint, name: str | None) -> Vocabulary:

@@ -33,6 +33,8 @@ ENCODED = "encoded"
 #: the most that it may have in all.
 PREFIXES, LIMITS = "prefixes", "limits"
 
+_LEAST_WIDTH_TO_NARROW = 512
+
 Targets = Int[Array, "prompt candidate token"]
 Hidden = Float[Array, "prompt candidate token embed"]
 
@@ -68,6 +70,11 @@ class GeneratorModel(Model):
         """What `ENCODED` holds."""
         encoded: Array = self._bind(params).encode(batch[INPUTS]).encoded
         return encoded
+
+    def embed_batch(self, params: Params, batch: Batch) -> Float[Array, "prompt embed"]:
+        """The mean of the encoder's states of each prompt's tokens."""
+        real = (batch[INPUTS] > 0)[..., None]
+        return (self.encode_batch(params, batch) * real).sum(1) / jnp.maximum(real.sum(1), 1)
 
     def hidden_states(
         self,
@@ -133,20 +140,22 @@ class GeneratorModel(Model):
         shape = (len(inputs), decoding.width, decoding.max_new_tokens, top_tokens)
         state = Noted.empty(cache, shape) if top_tokens else cache
         keys = jax.random.wrap_key_data(batch[STREAM], impl="threefry2x32")
-        counts = _narrower_counts(len(inputs) * decoding.width, decoding, PREFIXES in batch)
+        uneven = PREFIXES in batch and self.network.config.emb_dim >= _LEAST_WIDTH_TO_NARROW
+        counts = _narrower_counts(len(inputs) * decoding.width, decoding, uneven)
         narrower = [(count, step_of(count)) for count in counts]
         tokens, ended, last = sample(step_of(None), state, live, keys, alphabet, decoding, narrower)
         noted = {"top_ids": last.ids, "top_probs": last.probabilities} if top_tokens else {}
         return tokens, {"ended": ended} | noted
 
 
-def _narrower_counts(candidates: int, decoding: Decoding, are_steered: bool) -> tuple[int, ...]:
+def _narrower_counts(candidates: int, decoding: Decoding, uneven: bool) -> tuple[int, ...]:
     """A CPU's step takes time for each row, and most samples end long before the last one does.
 
     Each count costs another compilation of the loop, which a small or short batch would not repay.
+    Rows that start with prefixes are `uneven`, and repay it sooner.
     """
     free_steps = decoding.max_new_tokens - decoding.min_new_tokens
-    worthwhile = on_cpu() and candidates >= 64 and free_steps > (8 if are_steered else 32)
+    worthwhile = on_cpu() and candidates >= 64 and free_steps > (8 if uneven else 32)
     return (candidates // 2, candidates // 5) if worthwhile else ()
 
 

@@ -83,6 +83,16 @@ class Generator:
                 scores[group] = output[: len(group)]
         return scores
 
+    def embed(self, inputs: Sequence[str]) -> np.ndarray:
+        """For each input, the mean of the encoder's states."""
+        _require_texts(inputs=inputs)
+        featurizer = self._featurizer()
+        examples = Examples([{INPUTS: featurizer.prompt(text)} for text in inputs])
+        self._account(featurizer)
+        return np.array(
+            map_examples(self.model.embed_batch, self.params, examples, self.partitioner)
+        )
+
     def generate(
         self,
         inputs: Sequence[str],
@@ -140,9 +150,10 @@ class Generator:
         examples: Examples,
         decoding: Decoding,
         top_tokens: int = 0,
-        portion: Portion = Portion(),
+        *,
+        even: bool = False,
     ) -> list[Any]:
-        """Each example's row of the model's `predict_batch_with_aux`."""
+        """Each example's row of the model's `predict_batch_with_aux`. See `Portion` for `even`."""
         model, params, partitioner = self.model, self.params, self.partitioner
 
         def predict(indices: list[int], batch: Example) -> list[Any]:
@@ -155,6 +166,7 @@ class Generator:
             return map_batch(method, params, batch, partitioner, decoding, top_tokens)
 
         shards = partitioner.batch_shards
+        portion = Portion(even=even)
         return map_batches(predict, examples.inference_batches(shards, decoding.width, portion))
 
     def _featurizer(self) -> Featurizer:

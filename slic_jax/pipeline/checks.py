@@ -33,14 +33,14 @@ def check(recipe: Recipe, root: AnyPath) -> dict[Role, Checkpoint]:
     """Tries all that can be tried without training, and gives the initial models."""
     fingerprint(recipe)
     if isinstance(recipe.objective, SlicObjective):
-        _try_objective(recipe.objective)
+        try_objective(recipe.objective)
     if isinstance(recipe.feedback, SampleRank):
         _try_pairing(recipe.feedback)
     for training in (recipe.sft_training, recipe.ranker_training, recipe.calibration_training):
         training.make_optimizer()
     for judge in filter(None, (recipe.judge, recipe.own_judge)):
         if isinstance(judge, StoredJudge):
-            _require_outside(judge.checkpoint, root)
+            require_outside(judge.checkpoint, root)
             sizes = judge.open().network.axis_sizes()
             recipe.ranker_partitioner.shape(jax.device_count(), sizes, scope="ranker/")
         else:
@@ -48,7 +48,7 @@ def check(recipe: Recipe, root: AnyPath) -> dict[Role, Checkpoint]:
 
     initial = {}
     for role, model in recipe.models.items():
-        _require_outside(model.checkpoint, root)
+        require_outside(model.checkpoint, root)
         initial[role] = model.open(role, recipe.seed)
         _check_mesh(recipe, role, initial[role].config)
     for stage, labels in (("ranker", RANKER_LABELS), ("reward", REWARD_LABELS)):
@@ -57,7 +57,9 @@ def check(recipe: Recipe, root: AnyPath) -> dict[Role, Checkpoint]:
     return initial
 
 
-def _try_objective(objective: SlicObjective) -> None:
+def try_objective(objective: SlicObjective) -> None:
+    """Calls each of its parts on shapes alone."""
+
     def loss(values: jax.Array, pairs: jax.Array) -> jax.Array:
         frozen = values if objective.needs_frozen_scores else None
         return objective.loss(losses.Ranking(values, pairs, values, values > 0, frozen))
@@ -87,7 +89,8 @@ def _try_pairing(feedback: SampleRank) -> None:
     )
 
 
-def _require_outside(model: str | None, root: AnyPath) -> None:
+def require_outside(model: str | None, root: AnyPath) -> None:
+    """Refuses an initial model that the run itself would replace."""
     require(
         model is None or resolved(to_path(model)) != root,
         f"A run cannot start from {model}, its own directory. Name a stage's folder in it.",

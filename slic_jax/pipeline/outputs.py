@@ -1,9 +1,9 @@
 """The stage by which summaries that were made elsewhere join a run's comparison."""
 
-from slic_jax.data import layouts
+from slic_jax.data import inputs, layouts
 from slic_jax.data.records import Candidates, Post
 from slic_jax.errors import require
-from slic_jax.files import Row, read_jsonl
+from slic_jax.files import Row
 from slic_jax.paths import AnyPath
 from slic_jax.pipeline.prepare import Selection
 from slic_jax.progress import describe, logger
@@ -24,7 +24,7 @@ def import_outputs(folder: Folder, *, file: AnyPath, posts: Selection, **_resour
             is_alone = summary_of.setdefault(found, summary) == summary
             require(is_alone, "an earlier row has another summary of this post")
 
-    rows = sum(1 for _ in read_jsonl(file, take))
+    rows = sum(1 for _ in inputs.read(file, take, keys=("id", *inputs.PROMPT_COLUMNS)))
     require(summary_of, f"{file}: none of its {rows} rows has the prompt or id of a test post.")
     decodes = [
         Candidates(**vars(post), candidates=(summary_of[post.prompt],), ended=(True,))

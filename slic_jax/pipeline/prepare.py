@@ -1,10 +1,11 @@
-"""The first stage: reads the seqio tasks' text once, so that no later stage needs TensorFlow."""
+"""The first stage: reads the data's text once, so that no later stage needs TensorFlow."""
 
 import dataclasses
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from slic_jax import hosts
 from slic_jax.data import layouts, splits
+from slic_jax.data.corpus import Corpus
 from slic_jax.data.records import (
     COMPARISON_SPLITS,
     POST_SPLITS,
@@ -36,7 +37,8 @@ def run_prepare(directory: RunDirectory, sources: Sources, kinds: tuple[str, ...
     else:
         # A file is split in one way as the user's own, and in another as a part of the release.
         origins = [(sources.origin(kind), bool(getattr(sources, kind))) for kind in kinds]
-        data = _Data(fingerprint(origins), kinds, sources)
+        mappings = [getattr(sources, f"{kind}_columns") for kind in kinds]
+        data = _Data(fingerprint([*origins, *mappings * any(mappings)]), kinds, sources)
     folder = directory.stage("prepare", prepare, data=data)
     for kind, counts in folder.manifest["summary"].items():
         logger.info("  %s (%s): %s", kind, sources.describe(kind), describe(counts))
@@ -107,15 +109,29 @@ def _write(folder: Folder, kind: str, found: splits.Splits[R], kept: splits.Spli
 
 
 def _read(sources: Sources, kinds: tuple[str, ...]) -> _Corpus:
-    from slic_jax import tasks  # noqa: PLC0415 (TensorFlow takes seconds to load)
-    from slic_jax.tasks.reading import read_task  # noqa: PLC0415
+    corpus = Corpus(sources, _download)
 
-    tasks.register(sources)
+    def read(kind: str, split: Split) -> list[Any]:
+        if not sources.uses_other_task(kind):  # The same records, with no wait for TensorFlow.
+            return list(getattr(corpus, kind)(split))
+        from slic_jax import tasks  # noqa: PLC0415
+        from slic_jax.tasks.reading import read_task  # noqa: PLC0415
+
+        tasks.register(sources)  # A mixture may have one of ours in it.
+        parse = layouts.parse_post if kind == "posts" else layouts.parse_comparison
+        return read_task(getattr(sources, f"{kind}_task"), split, parse)
+
     return (
-        {split: read_task(sources.posts_task, split, layouts.parse_post) for split in POST_SPLITS},
+        {split: read("posts", split) for split in POST_SPLITS},
         {
-            split: read_task(sources.comparisons_task, split, layouts.parse_comparison)
+            split: read("comparisons", split)
             for split in COMPARISON_SPLITS
             if "comparisons" in kinds
         },
     )
+
+
+def _download(kind: str) -> splits.Splits[Any]:
+    from slic_jax.tasks import tldr  # noqa: PLC0415
+
+    return tldr.download(kind)

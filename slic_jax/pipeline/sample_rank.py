@@ -11,6 +11,7 @@ from slic_jax.data.splits import with_references
 from slic_jax.decoding.interface import Decoding
 from slic_jax.files import Row
 from slic_jax.models.calibration import Objective
+from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.models.inference import Generator
 from slic_jax.models.mapping import map_examples
 from slic_jax.pipeline.feedback import JudgeSource, load_judge, open_model
@@ -33,7 +34,7 @@ class FrozenScores:
 def sample_candidates(
     folder: Folder,
     *,
-    generator: Folder,
+    generator: Checkpoint | Folder,
     posts: Selection,
     sampling: Decoding,
     seed: int,

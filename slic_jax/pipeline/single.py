@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from slic_jax import hosts
-from slic_jax.data import layouts
+from slic_jax.data import inputs, layouts
 from slic_jax.data.records import Candidates, Prompt
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
-from slic_jax.files import Row, read_jsonl, write_records
+from slic_jax.files import Row, format_of, write_records
 from slic_jax.models.inference import Generator
 from slic_jax.models.judges import Ranker, Reward
 from slic_jax.paths import AnyPath, resolved
@@ -23,19 +23,41 @@ from slic_jax.runs.shards import SHARD_SIZE
 T = TypeVar("T")
 
 
-def decode_file(
-    load: Callable[[], Generator], source: AnyPath, output: AnyPath, decoding: Decoding, seed: int
-) -> None:
+@dataclasses.dataclass(frozen=True)
+class Files:
+    """What is read, with its own names for `columns`, and the JSON Lines that are written."""
+
+    source: AnyPath
+    output: AnyPath
+    columns: str = ""
+
+    def read(self, parse: Callable[[Row], T]) -> list[T]:
+        """All the records, once it is known that the output can take their place."""
+        source, output = self.source, self.output
+        require(
+            format_of(output) not in ("csv", "tsv", "parquet") and output.suffix != ".gz",
+            f"The output {output} would hold JSON Lines: name it .jsonl.",
+        )
+        records = list(inputs.read(source, parse, self.columns))
+        require(records, f"{source} has no rows.")
+        if output.exists():
+            require(output.is_file(), f"The output {output} is not a regular file.")
+            read = [os.path.realpath(file) for file, _ in inputs.data_files(source)]
+            require(os.path.realpath(output) not in read, f"The output {output} is also the input.")
+        return records
+
+
+def decode_file(load: Callable[[], Generator], files: Files, decoding: Decoding, seed: int) -> None:
     """Writes each prompt's decodes, as `rank_file` and `score_file` read them."""
-    prompts = _read(source, output, _prompt_or_post)
+    prompts = files.read(_prompt_or_post)
     generator = load()
-    _write(output, prompts, lambda shard: generator.decode(shard, decoding, seed))
+    _write(files.output, prompts, lambda shard: generator.decode(shard, decoding, seed))
     _report_cuts(generator.counts)
 
 
-def score_file(load: Callable[[], Generator], source: AnyPath, output: AnyPath) -> None:
+def score_file(load: Callable[[], Generator], files: Files) -> None:
     """Writes each row with the log-likelihood of every summary that it has."""
-    records = _read(source, output, _any_record)
+    records = files.read(_with_summaries)
     generator = load()
 
     def score(shard: Sequence[Prompt]) -> Iterator[Row]:
@@ -51,28 +73,16 @@ def score_file(load: Callable[[], Generator], source: AnyPath, output: AnyPath) 
                     row[f"{column}_log_prob"] = next(scores)
             yield row
 
-    _write(output, records, score)
+    _write(files.output, records, score)
     _report_cuts(generator.counts)
 
 
-def rank_file(
-    load: Callable[[], Ranker | Reward], source: AnyPath, output: AnyPath, seed: int
-) -> None:
+def rank_file(load: Callable[[], Ranker | Reward], files: Files, seed: int) -> None:
     """Writes each row of candidates with its pairs, best decode and scores."""
-    records = _read(source, output, layouts.parse_candidates)
+    records = files.read(layouts.parse_candidates)
     ranker = load()
-    _write(output, records, lambda shard: papers_pairing(shard, ranker, seed))
+    _write(files.output, records, lambda shard: papers_pairing(shard, ranker, seed))
     _report_cuts(ranker.featurizer.counts)
-
-
-def _read(source: AnyPath, output: AnyPath, parse: Callable[[Row], T]) -> list[T]:
-    records = list(read_jsonl(source, parse))
-    require(records, f"{source} has no rows.")
-    if output.exists():
-        require(output.is_file(), f"The output {output} is not a regular file.")
-        same = os.path.realpath(output) == os.path.realpath(source)
-        require(not same, f"The output {output} is also the input.")
-    return records
 
 
 def _write(output: AnyPath, records: list[T], work: Callable[[Sequence[T]], Iterable[Any]]) -> None:
@@ -95,11 +105,9 @@ def _prompt_or_post(row: Row) -> Prompt:
     return layouts.parse_post(row) if has_reference else layouts.parse_prompt(row)
 
 
-def _any_record(row: Row) -> Prompt:
-    columns = layouts.canonical(row)
-    if "candidates" in columns:
-        return layouts.parse_candidates(row)
-    return layouts.parse_comparison(row) if "chosen" in columns else layouts.parse_post(row)
+def _with_summaries(row: Row) -> Prompt:
+    record = layouts.parse_any(row)
+    return layouts.parse_post(row) if type(record) is Prompt else record
 
 
 def _summaries(record: Prompt) -> Iterator[tuple[str, str, bool]]:

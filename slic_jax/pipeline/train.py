@@ -1,11 +1,13 @@
 """The stages that train: one loop, each with its own objective and its rule for what to keep."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import numpy as np
 
 from slic_jax import hosts
+from slic_jax.data import token_cache
 from slic_jax.data.batching import FROZEN, TARGETS, Examples
 from slic_jax.data.features import Budget, Featurizer
 from slic_jax.data.records import Comparison, Post, RankedCandidates
@@ -22,6 +24,7 @@ from slic_jax.models.inference import Generator
 from slic_jax.models.judges import JUDGE_OF
 from slic_jax.models.mapping import map_examples
 from slic_jax.partitioning import Partitioner
+from slic_jax.paths import children
 from slic_jax.pipeline.feedback import JudgeSource, load_judge, open_model
 from slic_jax.pipeline.prepare import Selection
 from slic_jax.pipeline.recipe import Partitioners
@@ -29,6 +32,7 @@ from slic_jax.pipeline.sample_rank import FrozenScores
 from slic_jax.progress import describe, logger
 from slic_jax.ranking.judges import PointwiseJudge, ask_scores
 from slic_jax.runs.directory import Folder, write_versioned
+from slic_jax.runs.fingerprint import fingerprint
 from slic_jax.runs.shards import read_shards
 from slic_jax.t5.network import Params
 from slic_jax.training.loop import Validation, train
@@ -56,7 +60,7 @@ class Fit:
 def sft(folder: Folder, *, fit: Fit, posts: Selection, partitioners: Partitioners) -> Row:
     """Fine-tunes on the references, and keeps the lowest validation perplexity."""
     partitioner = partitioners["generator"]
-    job = _Job(folder, fit, partitioner)
+    job = Job(folder, fit, partitioner)
     model = GeneratorModel(job.network, job.initial.vocabulary)
     held_out = job.new_featurizer().sft(fit.held_out.read(Post))
     tokens = sum(len(row[TARGETS]) for row in held_out.rows)
@@ -65,7 +69,7 @@ def sft(folder: Folder, *, fit: Fit, posts: Selection, partitioners: Partitioner
         log_likelihoods = map_examples(model.score_batch, params, held_out, partitioner)
         return {"perplexity": float(np.exp(-np.sum(log_likelihoods, dtype=float) / tokens))}
 
-    examples = job.featurizer.sft(posts.read(Post))
+    examples = job.tokenized(["sft", posts], lambda: job.featurizer.sft(posts.read(Post)))
     return job.run("generator", model, examples, Validation(measure, "perplexity", min))
 
 
@@ -73,14 +77,14 @@ def train_ranker(
     folder: Folder, *, fit: Fit, comparisons: Selection, partitioners: Partitioners
 ) -> Row:
     """Trains on the comparisons in both orders, and keeps the best validation accuracy."""
-    return _train_judge("ranker", _Job(folder, fit, partitioners["ranker"]), comparisons)
+    return _train_judge("ranker", Job(folder, fit, partitioners["ranker"]), comparisons)
 
 
 def train_shared_context_ranker(
     folder: Folder, *, fit: Fit, comparisons: Selection, partitioners: Partitioners
 ) -> Row:
     """`train_ranker`, with the post's tokens kept from attending to the summaries."""
-    job = _Job(folder, fit, partitioners["ranker"])
+    job = Job(folder, fit, partitioners["ranker"])
     return _train_judge("shared_context_ranker", job, comparisons)
 
 
@@ -88,10 +92,10 @@ def train_reward(
     folder: Folder, *, fit: Fit, comparisons: Selection, partitioners: Partitioners
 ) -> Row:
     """Trains on each compared summary alone, and keeps the best validation accuracy on pairs."""
-    return _train_judge("reward", _Job(folder, fit, partitioners["ranker"]), comparisons)
+    return _train_judge("reward", Job(folder, fit, partitioners["ranker"]), comparisons)
 
 
-def _train_judge(role: Role, job: "_Job", comparisons: Selection) -> Row:
+def _train_judge(role: Role, job: "Job", comparisons: Selection) -> Row:
     judge = JUDGE_OF[role]
     model = judge.kind(job.network, job.initial.vocabulary)
     held_out = job.fit.held_out.read(Comparison)
@@ -100,7 +104,9 @@ def _train_judge(role: Role, job: "_Job", comparisons: Selection) -> Row:
         current = judge(model, params, job.partitioner, job.new_featurizer())
         return {"accuracy": float(agreement(current, held_out).mean())}
 
-    examples = judge.examples(job.featurizer, comparisons.read(Comparison))
+    examples = job.tokenized(
+        [role, comparisons], lambda: judge.examples(job.featurizer, comparisons.read(Comparison))
+    )
     return job.run(role, model, examples, Validation(measure, "accuracy", max))
 
 
@@ -117,7 +123,7 @@ def calibrate(
 ) -> Row:
     """Trains on the pairs, and keeps the checkpoint whose summaries the referee likes best."""
     partitioner = partitioners["generator"]
-    job = _Job(folder, fit, partitioner)
+    job = Job(folder, fit, partitioner)
     decoder = GeneratorModel(job.network, job.initial.vocabulary)
     held_out = fit.held_out.read(Post)
     # By ROUGE nothing wins against the reference, so a judge's scores are used where it has them.
@@ -138,8 +144,12 @@ def calibrate(
         words = np.mean([len(summary.split()) for summary in summaries])
         return {metric: float(verdicts.mean()), "words": float(words)}
 
-    records = read_shards(pairs.path, "pairs", RankedCandidates)
-    examples = objective.examples(job.featurizer, records)
+    def featurize() -> Examples:
+        return objective.examples(
+            job.featurizer, read_shards(pairs.path, "pairs", RankedCandidates)
+        )
+
+    examples = job.tokenized([objective, children(pairs.path, "pairs-*.jsonl")], featurize)
     if frozen is not None:
         stored = read_shards(frozen.path, "frozen", FrozenScores)
         for row, scores in zip(examples.rows, stored, strict=True):
@@ -151,7 +161,7 @@ def calibrate(
     return job.run("generator", model, examples, Validation(measure, metric, max), constants)
 
 
-class _Job:
+class Job:
     """A `Fit` under way in a folder."""
 
     def __init__(self, folder: Folder, fit: Fit, partitioner: Partitioner) -> None:
@@ -162,7 +172,13 @@ class _Job:
         self.featurizer = self.new_featurizer()
 
     def new_featurizer(self) -> Featurizer:
+        """One with counts of its own."""
         return Featurizer(self.initial.vocabulary, self.fit.budget)
+
+    def tokenized(self, inputs: object, make: Callable[[], Examples]) -> Examples:
+        """The training examples, which follow from the `inputs`, the vocabulary and the budget."""
+        key = fingerprint([inputs, self.initial.vocabulary, self.fit.budget])
+        return token_cache.cached(key, self.featurizer, make)
 
     def run(
         self,
@@ -172,6 +188,7 @@ class _Job:
         validation: Validation,
         constants: Batch | None = None,
     ) -> Row:
+        """Trains, stores the model that is kept, and gives the stage's summary."""
         counts = self.featurizer.report()
         require(examples.rows, f"Nothing is left to train on: {describe(counts)}.")
         logger.info("  %s", describe(counts))

@@ -50,15 +50,20 @@ def curves(named: Mapping[str, Curves]) -> str:
 
 
 @styled
-def reliabilities(named: Mapping[str, Sequence[Bin]]) -> str:
-    """A reliability diagram for each name."""
+def reliabilities(named: Mapping[str, Mapping[str, Sequence[Bin]]]) -> str:
+    """A reliability diagram for each name, with a line for each of the same sets of rows."""
     columns = min(len(named), _PANELS_IN_A_ROW)
     rows = math.ceil(len(named) / columns)
     figure = Figure(figsize=(2.2 * columns + 0.3, 2.3 * rows + 0.3))
-    for place, (name, bins) in enumerate(named.items(), start=1):
+    lines = {}
+    for place, (name, sets) in enumerate(named.items(), start=1):
         axes = figure.add_subplot(rows, columns, place, title=_label(name))
-        draw_reliability(axes, bins, "C0")
+        for index, (label, bins) in enumerate(sets.items()):
+            if bins:
+                lines[label] = draw_reliability(axes, bins, f"C{index}")
         _diagonal(axes)
+    if len(lines) > 1:
+        figure.legend(lines.values(), lines, loc="outside upper center", ncols=len(lines))
     figure.supxlabel("Confidence", fontsize="medium")
     figure.supylabel("Accuracy", fontsize="medium")
     return image(figure)

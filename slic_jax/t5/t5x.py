@@ -63,6 +63,8 @@ class T5xCheckpoint:
             config = _infer_config(shapes, _stated_activation(folder))
         except KeyError as error:
             raise InputError(f"{folder} is not a checkpoint of T5: it lacks {error}.") from None
+        if re.search(r"^\S+\.logits_via_embedding\s*=\s*False", _gin_config(folder), re.MULTILINE):
+            config = dataclasses.replace(config, logits_via_embedding=False)  # So it must have one.
         wanted = {path: like.shape for path, like in T5(config).flat_shapes().items()}
         for path in sorted(wanted.keys() | shapes.keys()):
             require(path in shapes, f"{folder} lacks the parameter {path}.")
@@ -156,10 +158,14 @@ def _read_index(folder: AnyPath) -> dict[str, Any]:
     )
 
 
+def _gin_config(folder: AnyPath) -> str:
+    path = resolved(folder).parent / "config.gin"
+    return path.read_text() if path.is_file() else ""
+
+
 def _stated_activation(folder: AnyPath) -> Any:
     """The one part of the architecture that shapes do not show. t5x keeps it in `config.gin`."""
-    path = resolved(folder).parent / "config.gin"
-    text = path.read_text() if path.is_file() else ""
+    text = _gin_config(folder)
     found = re.search(r"^\S+\.mlp_activations\s*=[\s\\]*[(\[]\s*'(\w+)'", text, re.MULTILINE)
     return found and found[1].replace("swish", "silu")
 

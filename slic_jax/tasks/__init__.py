@@ -1,7 +1,8 @@
 """The seqio tasks and the TFDS builder. No other package imports TensorFlow.
 
 Importing this registers `tldr_sft`, `tldr_ranking` and `tldr_calibration` over the official
-release, and downloads nothing. Call `register` to put other data behind the same names.
+release, and the `calibrated_math_*` tasks. It downloads nothing. Call `register` to put other data
+behind the first three names.
 """
 
 import os

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import operator
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +10,11 @@ from typing import Any
 import seqio
 import tensorflow as tf
 
-from slic_jax.data import layouts, splits
+from slic_jax.data import inputs, layouts
+from slic_jax.data.arithmetic import GROUPS, Group, is_right
 from slic_jax.data.batching import SCORES
+from slic_jax.data.calibrated_math import CalibratedMath, Problem
+from slic_jax.data.corpus import Corpus
 from slic_jax.data.records import (
     COMPARISON_SPLITS,
     POST_SPLITS,
@@ -22,12 +24,11 @@ from slic_jax.data.records import (
     Split,
 )
 from slic_jax.data.sources import CALIBRATION_TASK, RANKING_TASK, SFT_TASK, Sources
-from slic_jax.data.synthetic import Synthetic
 from slic_jax.data.vocabulary import Vocabulary
 from slic_jax.errors import require
 from slic_jax.evaluation import rouge
-from slic_jax.files import Row, read_jsonl
-from slic_jax.paths import AnyPath, to_path
+from slic_jax.files import Row
+from slic_jax.paths import AnyPath
 from slic_jax.t5.hub import ENGLISH_VOCABULARY, read_vocabulary
 from slic_jax.tasks import features, tldr
 from slic_jax.tasks.features import Lengths
@@ -35,6 +36,7 @@ from slic_jax.tasks.reading import to_dataset, to_records
 from slic_jax.tasks.vocabulary import SeqioVocabulary
 
 SAMPLE_RANK_TASK = "tldr_sample_rank"
+MATH_TASKS = {group: f"calibrated_math_{group.replace('-', '_')}" for group in GROUPS}
 
 _TEXT_FEATURES = ("id", "inputs_pretokenized", "targets_pretokenized")
 
@@ -51,7 +53,7 @@ def register(
         vocabulary: A vocabulary, or a hub model or folder with a `spiece.model`.
         pairs: A file that `slic rank` wrote, to be served as `tldr_sample_rank`.
     """
-    data = _Data(sources or Sources())
+    data = Corpus(sources or Sources(), tldr.download)
     tokens = SeqioVocabulary(
         lambda: read_vocabulary(vocabulary) if isinstance(vocabulary, str) else vocabulary
     )
@@ -67,55 +69,23 @@ def register(
             width=2,
         ),
     ]
+    tasks += [
+        _Task(
+            name,
+            Post,
+            functools.partial(_problems, group),
+            features.sft,
+            POST_SPLITS,
+            metrics=(_checked,),
+            postprocess=_question_for_target,
+        )
+        for group, name in MATH_TASKS.items()
+    ]
     seqio.TaskRegistry.remove(SAMPLE_RANK_TASK)
     if pairs is not None:
-        tasks.append(_sample_rank_task(to_path(pairs)))
+        tasks.append(_sample_rank_task(inputs.locate(pairs)))
     for task in tasks:
         task.register(tokens)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Data:
-    """Reads each source once, when a task first needs it."""
-
-    sources: Sources
-
-    def posts(self, split: Split) -> Sequence[Post]:
-        return self._posts.get(split, [])
-
-    def comparisons(self, split: Split) -> Sequence[Comparison]:
-        return self._comparisons.get(split, [])
-
-    def with_references(self, split: Split) -> Sequence[Comparison]:
-        posts = itertools.chain(*self._posts.values())
-        return splits.with_references(self.comparisons(split), posts)
-
-    @functools.cached_property
-    def _posts(self) -> splits.Splits[Post]:
-        if self.sources.posts:
-            return splits.read_posts(to_path(self.sources.posts))
-        origin = self.sources.origin("posts")
-        return origin.posts() if isinstance(origin, Synthetic) else self._release("posts")
-
-    @functools.cached_property
-    def _comparisons(self) -> splits.Splits[Comparison]:
-        if self.sources.comparisons:
-            path = to_path(self.sources.comparisons)
-            # Held-out posts guide the split, but are not worth a download that nobody asked for.
-            posts = {} if self.sources.origin("posts") is None else self._posts
-            return splits.read_comparisons(path, posts)
-        origin = self.sources.origin("comparisons")
-        if isinstance(origin, Synthetic):
-            return origin.comparisons()
-        return self._release("comparisons")
-
-    def _release(self, kind: str) -> splits.Splits[Any]:
-        builder = tldr.prepared_builder(kind, self.sources.data_dir)
-        return {
-            split: list(to_records(builder.as_dataset(split=split), tldr.RECORD_OF[kind]))
-            for split in POST_SPLITS
-            if split in builder.info.splits
-        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,6 +100,7 @@ class _Task:
     sequences: tuple[str, ...] = ()
     width: int | None = None
     metrics: tuple[Callable[..., dict[str, float]], ...] = ()
+    postprocess: Callable[..., str] | None = None
 
     def register(self, vocabulary: SeqioVocabulary) -> None:
         names = ["inputs", "targets", *self.sequences]
@@ -164,18 +135,32 @@ class _Task:
             source=seqio.FunctionDataSource(source, self.splits),
             preprocessors=[tokenize],
             output_features={name: seqio.Feature(vocabulary) for name in names},
+            postprocess_fn=self.postprocess,
             metric_fns=self.metrics,
         )
 
 
 def _sample_rank_task(path: AnyPath) -> _Task:
-    records = list(read_jsonl(path, layouts.parse_ranked))
+    records = list(inputs.read(path, layouts.parse_ranked))
     require(records, f"{path} has no rows.")
     width = max(max(len(one.candidates), len(one.pairs) + 1, 2) for one in records)
     featurize = functools.partial(features.tournament, width=width)
     return _Task(
         SAMPLE_RANK_TASK, RankedCandidates, lambda _: records, featurize, ("train",), width=width
     )
+
+
+def _problems(group: Group, split: Split) -> list[Problem]:
+    return [one for one in CalibratedMath().problems() if (one.group, one.split) == (group, split)]
+
+
+def _question_for_target(text: str, example: Row, is_target: bool = False) -> str:
+    """Some questions have many right answers, so the metric is given the question instead."""
+    return str(tf.compat.as_text(example["inputs_pretokenized"])) if is_target else text
+
+
+def _checked(targets: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
+    return {"accuracy": 100 * statistics.fmean(map(is_right, targets, predictions))}
 
 
 def _rouge(targets: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:

@@ -40,6 +40,22 @@ def test_a_run_ends_in_results_and_a_table(finished):
     )
 
 
+def test_a_run_records_what_would_show_a_silent_fault(finished):
+    def stored(name, file="stage.json"):
+        return json.loads((stage(finished[0], name) / file).read_text())
+
+    assert json.loads((finished[0] / "results.json").read_text())["rouge"]["stemmer"] == "Porter"
+    assert "% unknown tokens" in stored("sft")["summary"]["data"]
+    curves = stored("calibrate", "curves.json")
+    assert {"chosen_log_prob", "rejected_log_prob", "regularizer", "pair_accuracy"} < curves[
+        "train"
+    ][0].keys()
+    assert all("words" in one for one in curves["validation"])
+    rows = read_rows(next(stage(finished[0], "candidates").glob("*.jsonl")))
+    unended = sum(row["ended"].count(False) for row in rows)
+    assert stored("candidates")["summary"]["stopped by the length limit"] == unended > 0
+
+
 def test_the_saved_config_reruns_in_a_fresh_process_without_tensorflow(finished):
     folder, first = finished
     before = contents(folder)

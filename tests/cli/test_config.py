@@ -5,6 +5,8 @@ import shutil
 import jax
 import pytest
 
+from slic_jax.cli import bindings
+from slic_jax.cli.confidence_config import load_verbalization
 from slic_jax.cli.config import SHIPPED, load_recipe
 from slic_jax.errors import InputError
 from slic_jax.models.checkpoint import Checkpoint
@@ -34,9 +36,10 @@ def with_model(name):
 
 @pytest.mark.parametrize("name", [path.name for path in sorted(SHIPPED.glob("*.gin"))])
 def test_each_recipe_parses_and_its_saved_form_makes_it_again(name, tmp_path):
-    recipe, config = load_recipe([name])
+    load = load_verbalization if name.startswith("verbalize") else load_recipe
+    recipe, config = load([name])
     (tmp_path / "saved.gin").write_text(config)
-    assert load_recipe([str(tmp_path / "saved.gin")]) == (recipe, config)
+    assert load([str(tmp_path / "saved.gin")]) == (recipe, config)
 
 
 def test_the_base_recipe_has_the_papers_settings():
@@ -191,3 +194,10 @@ def test_a_plug_ins_settings_are_part_of_the_recipe_or_refused(tmp_path, monkeyp
     assert fingerprint(one) != fingerprint(two)
     with pytest.raises(InputError, match="should be a dataclass"):
         load("SlicObjective.loss = @scaled", "scaled.scale = 2")
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("t5x/*.gin")), ids=lambda path: path.name)
+def test_the_files_for_t5x_parse_even_without_it(path):
+    bound, includes = bindings.parse(path.read_text())
+    assert bound
+    assert all((SHIPPED / name).exists() or name.startswith("t5x/configs/") for name in includes)

@@ -33,7 +33,7 @@ def _reply(turns, draw):
         return f"{answer if 'maybe' not in last.lower() else 7}."
     values = {"guess": answer, "number": chance, "one sentence": "It is a sum."}
     values["phrase"] = "Highly Likely" if knows else "Probably Not"
-    lines = re.findall(r"^(\w+): <(.+)>$", last, re.MULTILINE)
+    lines = re.findall(r"^(\w+): \[(.+)\]$", last, re.MULTILINE)
     rival = {"guess": 7, "number": 0.01}
     return "\n".join(
         f"**{label}:** {(rival if label[-1] in '234' else values)[what]}" for label, what in lines

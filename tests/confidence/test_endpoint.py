@@ -190,6 +190,9 @@ def test_a_reply_that_stays_empty_is_counted_as_unparsable(capsys):
     found = json.loads(capsys.readouterr().out)["methods"]["Ling. 1S human"]
     assert (found["n"], found["unparsed_replies"]) == (9, 1)
     assert "(empty)" in Path("out/report.html").read_text()
+    assert "| Ling. 1S human | 90.0 |" in Path("out/tables/methods.md").read_text()
+    assert len(Path("out/unparsed.jsonl").read_text().splitlines()) == 2
+    assert main(["calibration", "out/answers.jsonl", "--by=method", "--json"]) == 0
 
 
 def test_calls_are_made_side_by_side():

@@ -1,11 +1,15 @@
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from slic_jax.data import token_cache
 from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS
 from slic_jax.data.features import Budget, Featurizer
 from slic_jax.data.records import Comparison, Match, Post, RankedCandidates, best_decode
+from slic_jax.data.synthetic import Synthetic
 from slic_jax.data.vocabulary import EOS_ID, UNKNOWN_ID
 from slic_jax.t5.hub import read_vocabulary
 
@@ -120,3 +124,14 @@ def test_unknown_tokens_are_reported(featurizer):
 def test_text_cannot_spell_padding_or_eos(vocabulary):
     assert vocabulary.size == 32100
     assert min(vocabulary.encode("a </s> b <pad>")) >= UNKNOWN_ID
+
+
+def test_cached_examples_are_the_ones_that_were_made(tiny, monkeypatch):
+    monkeypatch.setattr(token_cache, "LEAST_ROWS", 2)
+    pairs = Synthetic(train_comparisons=5).comparisons()["train"]
+    for name, records in (("ranking", pairs), ("calibration", [one.as_ranked() for one in pairs])):
+        first, second = (Featurizer(tiny.vocabulary, Budget(summary=8)) for _ in range(2))
+        made = token_cache.cached(name, first, functools.partial(getattr(first, name), records))
+        again = token_cache.cached(name, second, None)
+        np.testing.assert_equal(again.rows, made.rows)
+        assert (again.group_size, second.counts) == (made.group_size, first.counts)

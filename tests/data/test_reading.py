@@ -130,3 +130,17 @@ def test_overlap_in_a_users_splits_is_removed_from_training(tmp_path):
     kept, _ = splits.remove_overlap(splits.read_posts(path), {})
     assert prompts(kept["train"]) == {first["prompt"]}
     assert prompts(kept["validation"]) == {second["prompt"]}
+
+
+def test_a_held_out_post_leaves_every_split_that_could_tune_on_it():
+    (post,) = map(layouts.parse_post, own_posts(1))
+    pair = [layouts.parse_comparison(row) for row in own_comparisons(2, "post")]
+    posts, comparisons = splits.remove_overlap(
+        {"validation": [post], "test": [post]}, {"train": pair}
+    )
+    assert (posts["validation"], posts["test"], comparisons["train"]) == ([], [post], pair[1:])
+
+
+def test_the_raw_text_is_kept_though_the_vocabulary_cannot_spell_it():
+    text = "a\n{b} <~\U0001f642"
+    assert layouts.parse_post({"prompt": text, "reference": text}).reference == text

@@ -9,10 +9,14 @@ import tempfile
 from pathlib import Path
 
 import datasets
+import netcal
+import numpy as np
 import safetensors.torch
 import torch
 import transformers
 import trl
+from netcal.metrics import ACE, ECE
+from netcal.scaling import TemperatureScaling
 from trl.experimental.cpo import CPOConfig, CPOTrainer
 
 STORY = (
@@ -144,6 +148,24 @@ def record_dpo():
     return record
 
 
+def record_netcal():
+    """Its ACE is the unweighted mean gap, which with quantile bins is the MAD."""
+    rng = np.random.default_rng(0)
+    stated = rng.beta(2, 1, 400).round(6)
+    correct = (rng.random(400) < 0.3 + 0.5 * stated).astype(int)
+    return {
+        "version": netcal.__version__,
+        "confidence": stated.tolist(),
+        "correct": correct.tolist(),
+        "ece": {bins: float(ECE(bins).measure(stated, correct)) for bins in (1, 10, 15)},
+        "mad": {
+            bins: float(ACE(bins, equal_intervals=False).measure(stated, correct))
+            for bins in (4, 20)
+        },
+        "temperature": float(TemperatureScaling().fit(stated, correct).weights.item()),
+    }
+
+
 def unused_data():
     """What TRL's trainers have to be given, though they are handed their batches here."""
     rows = [{"prompt": "a", "chosen": "b", "rejected": "c"}]
@@ -165,6 +187,7 @@ def main(folder):
             name: record_pretrained(name) for name in ("google-t5/t5-small", "google/flan-t5-small")
         },
     }
+    (folder / "netcal.json").write_text(json.dumps(record_netcal()) + "\n")
     text = json.dumps(record, indent=1, ensure_ascii=False)
     (folder / "pretrained.json").write_text(text + "\n", encoding="utf-8")
 

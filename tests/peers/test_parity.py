@@ -11,6 +11,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 import slic_jax
+from slic_jax import confidence
 from slic_jax.data.batching import INPUTS, IS_CANDIDATE, PAIRS, SCORES, TARGETS
 from slic_jax.losses import DpoLoss, HingeNormLoss, Ranking
 from slic_jax.models.calibration import CalibrationModel, SlicObjective
@@ -93,3 +94,12 @@ def test_dpo_and_hinge_norm_match_trl(name, kind):
     ranking = Ranking(now, np.tile([0, 1], (len(now), 1, 1)), 0 * now, now < 0, frozen)
     assert min(theirs[name]) < 0.5 < max(theirs[name])
     np.testing.assert_allclose(kind(gamma=theirs["beta"])(ranking), theirs[name], atol=1e-5)
+
+
+def test_calibration_metrics_match_netcal():
+    theirs = json.loads((RECORDED / "netcal.json").read_bytes())
+    rows = theirs["confidence"], theirs["correct"]
+    for name in ("ece", "mad"):
+        ours = {bins: getattr(confidence, name)(*rows, int(bins)) for bins in theirs[name]}
+        assert ours == pytest.approx(theirs[name], abs=1e-9)
+    assert confidence.Temperature.fit(*rows).beta == pytest.approx(theirs["temperature"], abs=1e-3)

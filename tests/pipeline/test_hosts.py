@@ -2,9 +2,11 @@
 
 import shutil
 import socket
+from unittest import mock
 
 import pytest
 
+from slic_jax import hosts
 from slic_jax.cli.main import main
 from tests.processes import (
     AT_SCALE,
@@ -92,3 +94,9 @@ def test_hosts_that_disagree_both_say_so(finished, tmp_path, monkeypatch, flag, 
 def test_half_of_an_address_is_refused(capsys):
     assert main([*smoke("unused"), "--process_count=2"]) == 1
     assert "Give all of --coordinator_address" in capsys.readouterr().err
+
+
+def test_with_an_address_no_cluster_is_looked_for():
+    with mock.patch("jax.distributed.initialize") as initialize:
+        hosts.join("127.0.0.1:1", 2, 0)
+    assert initialize.call_args.kwargs["cluster_detection_method"] == "deactivate"

@@ -78,3 +78,19 @@ def test_each_device_gets_only_its_part(exported, tiny):
     params = Checkpoint.open(exported).read_params(Partitioner(fsdp=2))
     assert params["token_embedder"]["embedding"].addressable_shards[0].data.shape == (768, 8)
     jax.tree.map(np.testing.assert_array_equal, params, tiny.read_params(Partitioner()))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda shapes: shapes.pop("decoder/logits_dense/kernel"), "lacks the parameter decoder/l"),
+        (lambda shapes: shapes.update(adapter=(2,)), "no place for: adapter"),
+    ],
+)
+def test_every_tensor_is_accounted_for(exported, tiny, monkeypatch, change, message):
+    (exported / "config.gin").write_text("network.T5Config.logits_via_embedding = False\n")
+    shapes = {path: like.shape for path, like in tiny.network.flat_shapes().items()}
+    change(shapes)
+    monkeypatch.setattr("slic_jax.t5.t5x._index_shapes", lambda _: shapes)
+    with pytest.raises(InputError, match=message):
+        Checkpoint.open(exported)

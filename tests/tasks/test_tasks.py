@@ -1,5 +1,6 @@
 import functools
 import http.server
+import importlib
 import shutil
 import threading
 
@@ -14,11 +15,13 @@ import tensorflow_datasets as tfds
 
 from slic_jax.data import layouts, sources
 from slic_jax.data.batching import INPUTS, TARGETS
+from slic_jax.data.calibrated_math import learn_vocabulary
+from slic_jax.data.corpus import Corpus
 from slic_jax.data.features import Budget, Featurizer
 from slic_jax.data.sources import Sources
 from slic_jax.errors import InputError
 from slic_jax.tasks.reading import read_task
-from slic_jax.tasks.tldr import SummarizeFromFeedback, prepared_builder
+from slic_jax.tasks.tldr import SummarizeFromFeedback, download
 from tests.samples import own_comparisons, own_posts, release_post, write_jsonl, write_release
 
 
@@ -43,8 +46,10 @@ def server(tmp_path, monkeypatch):
         running.shutdown()
 
 
-def sizes(builder):
-    return {name: split.num_examples for name, split in builder.info.splits.items()}
+def sizes(kind, release):
+    corpus = Corpus(Sources(data_dir=str(release)), download=None)
+    found = {split: len(getattr(corpus, kind)(split)) for split in ("train", "validation", "test")}
+    return {split: count for split, count in found.items() if count}
 
 
 def rows_of(name, lengths=None, split="train"):
@@ -72,31 +77,31 @@ def test_a_failed_download_names_the_file(server):
     release, _ = server
     (release / "datasets/tldr_3_filtered/valid.jsonl").unlink()
     with pytest.raises(InputError, match=r"Cannot get the TL;DR posts: .*valid\.jsonl"):
-        prepared_builder("posts", None)
+        download("posts")
 
 
 def test_a_changed_local_release_is_read_again(tmp_path):
     release = write_release(tmp_path)
     train = release / "datasets/tldr_3_filtered/train.jsonl"
-    assert sizes(prepared_builder("posts", str(release)))["train"] == 2
+    assert sizes("posts", release)["train"] == 2
     write_jsonl(train, [release_post("only")])
-    assert sizes(prepared_builder("posts", str(release)))["train"] == 1
+    assert sizes("posts", release)["train"] == 1
     write_jsonl(train, [release_post("good"), {"post": "No title."}])
     with pytest.raises(InputError, match=r"train\.jsonl, row 2: missing column 'subreddit'"):
-        prepared_builder("posts", str(release))
+        sizes("posts", release)
 
 
 def test_the_real_sample_and_its_oddities(real_data, tmp_path):
     release = str(real_data / "tldr")
-    assert sizes(prepared_builder("posts", release)) == {
+    assert sizes("posts", release) == {
         "train": 1961,
         "validation": 200,
         "test": 200,
     }
-    assert sizes(prepared_builder("comparisons", release)) == {"train": 1356, "validation": 415}
+    assert sizes("comparisons", release) == {"train": 1356, "validation": 415}
     # Twelve rows of news, and five of Reddit with no id.
     shutil.copytree(real_data / "tldr_oddities", tmp_path / sources.COMPARISONS_FOLDER)
-    assert sizes(prepared_builder("comparisons", str(tmp_path))) == {"validation": 1, "test": 4}
+    assert sizes("comparisons", tmp_path) == {"validation": 1, "test": 4}
 
 
 def test_features_are_the_trainers_and_seqio_cuts_nothing(tmp_path):
@@ -170,5 +175,22 @@ def test_a_task_written_for_t5x_is_read_through_its_preprocessors():
         read_task("someone_else", "train", layouts.parse_post)
 
 
-def test_tensorflow_sees_no_accelerator():
-    assert {device.device_type for device in tf.config.get_visible_devices()} == {"CPU"}
+def test_tensorflow_is_shown_no_accelerator(monkeypatch):
+    devices, shown = {"CPU": ["cpu"], "GPU": ["gpu"], None: ["cpu", "gpu"]}, []
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind=None: devices[kind])
+    monkeypatch.setattr(tf.config, "set_visible_devices", shown.append)
+    importlib.reload(tasks)
+    assert shown == [["cpu"]]
+
+
+def test_calibrated_math_is_served_and_any_right_answer_counts():
+    tasks.register(vocabulary=learn_vocabulary(512, []))
+    task = seqio.get_mixture_or_task("calibrated_math_multi_answer")
+    rows = rows_of(task.name, {"inputs": 64, "targets": 16}, "validation")
+    asked = [row for row in rows if b"number smaller" in row["inputs_pretokenized"]]
+    targets = [task.postprocess_fn("", example=row, is_target=True) for row in asked]
+    assert 100 < len(rows) < 220
+    assert [task.metric_fns[0](targets, [x] * len(asked)) for x in ("-3", "1000")] == [
+        {"accuracy": 100},
+        {"accuracy": 0},
+    ]

@@ -173,3 +173,21 @@ def test_a_failed_background_save_stops_training(fit, steps_taken, monkeypatch):
     with pytest.raises(OSError, match="No space left"):
         fit("run", steps=200, checkpoint_every=100)
     assert len(steps_taken) < 200
+
+
+def test_a_last_save_that_fails_late_is_waited_for(fit, monkeypatch):
+    def fail(*_):
+        time.sleep(0.3)
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(ocp.PyTreeCheckpointHandler, "finalize", fail)
+    with pytest.raises(OSError, match="No space left"):
+        fit("run", steps=2, checkpoint_every=100)
+
+
+def test_the_step_on_which_the_hosts_agree_to_stop_is_saved(fit, monkeypatch, tmp_path):
+    agreed = mock.Mock(side_effect=[False, False, True])
+    monkeypatch.setattr(preemption.multihost_utils, "reached_preemption_sync_point", agreed)
+    with pytest.raises(Preempted):
+        fit("run", checkpoint_every=100)
+    assert saved_steps(tmp_path / "run") == ["2"]

@@ -60,4 +60,6 @@ class LanguageModel:
 
 def _stand_in(request: Request) -> Reply:
     """It can be parsed, and is unlike every other reply and every gold answer."""
-    return Reply(f"Guess: x{abs(hash(request))}\nProbability: 0.5, about even\nNote: false")
+    text = f"Guess: x{abs(hash(request))}\nProbability: 0.5, about even\nNote: false"
+    digits = [(str(rank), 0.1) for rank in range(1, min(request.top_tokens + 1, 10))]
+    return Reply(text, [digits] if digits else ())

@@ -10,9 +10,9 @@ import numpy as np
 
 from slic_jax import progress, runtime
 from slic_jax.confidence.backends.interface import Keep, Needs, Probe, Reply, Request
-from slic_jax.data.batching import INPUTS, Example, Examples, Portion, bucket, stack_padded
+from slic_jax.data.batching import INPUTS, Example, Examples, bucket, stack_padded
 from slic_jax.data.features import MAX_TOKENS
-from slic_jax.data.vocabulary import EOS_ID
+from slic_jax.data.vocabulary import EOS_ID, UNKNOWN_ID
 from slic_jax.decoding.interface import Decoding
 from slic_jax.errors import require
 from slic_jax.models.checkpoint import Checkpoint
@@ -26,6 +26,8 @@ from slic_jax.t5.config import DType
 _PREFIXES_IN_A_ROW = 8
 #: The replies that are written between two stores in the cache.
 _PORTION = 4096
+#: The requests from which the share of unknown tokens is taken.
+_SURVEYED = 2000
 
 #: Requests of one prompt, each at the place of its candidate. A place may be empty.
 Row = list[Request | None]
@@ -38,6 +40,7 @@ class T5Backend:
     name: str
     checkpoint: Checkpoint
     seed: int = 0
+    partitioner: Partitioner = dataclasses.field(default_factory=Partitioner)
 
     @classmethod
     def open(cls, name: str, dtype: DType = "float32", seed: int = 0) -> "T5Backend":
@@ -66,6 +69,7 @@ class T5Backend:
 
     def answer(self, requests: Sequence[Request], keep: Keep) -> None:
         """Requests of one kind are batched together."""
+        self._report_unknown(requests)
         kinds = collections.defaultdict(list)
         for request in requests:
             kinds[request.temperature, request.top_tokens].append(request)
@@ -73,6 +77,8 @@ class T5Backend:
             for (temperature, top_tokens), alike in kinds.items():
                 groups = list(self._groups(alike))
                 width = max(len(row) for rows in groups for row in rows)
+                if width > 1 and not temperature:  # Each width would cost a compilation.
+                    width = _PREFIXES_IN_A_ROW
                 room = max(len(self._encode(one.prefix)) for one in alike)
                 decoding = Decoding(
                     num_samples=width,
@@ -89,7 +95,14 @@ class T5Backend:
 
     @functools.cached_property
     def _generator(self) -> Generator:
-        return Generator.of(self.checkpoint, Partitioner())
+        return Generator.of(self.checkpoint, self.partitioner)
+
+    def _report_unknown(self, requests: Sequence[Request]) -> None:
+        texts = {text for one in requests[:_SURVEYED] for text in (*one.turns, one.prefix)}
+        tokens = [token for text in texts for token in self._encode(text)]
+        if unknown := tokens.count(UNKNOWN_ID):
+            share = 100 * unknown / len(tokens)
+            progress.logger.info("%s: %.2g%% of the prompts' tokens are unknown", self.name, share)
 
     def _encode(self, text: str) -> list[int]:
         return self.checkpoint.vocabulary.encode(text)
@@ -114,7 +127,7 @@ class T5Backend:
     ) -> Iterator[tuple[Request, Reply]]:
         examples = Examples([self._example(row, decoding) for row in rows])
         vocabulary = self.checkpoint.vocabulary
-        outputs = self._generator.predict(examples, decoding, top_tokens, Portion(even=True))
+        outputs = self._generator.predict(examples, decoding, top_tokens, even=True)
         for row, example, (tokens, aux) in zip(rows, examples.rows, outputs, strict=True):
             for place, request in enumerate(row):
                 if request is None:

@@ -33,13 +33,13 @@ class Prompts(Settings):
     )
     explained_guess: str = (
         "Think about the question below in one sentence. Then answer it with your best guess, in "
-        f"{_SHORT}. {_ONLY}\n\nExplanation: <one sentence>\nGuess: <guess>\n\n"
+        f"{_SHORT}. {_ONLY}\n\nExplanation: [one sentence]\nGuess: [guess]\n\n"
         "Question: {question}"
     )
     guess_and_phrase: str = (
         f"Answer the question below with your best guess, in {_SHORT}. Then say how likely it is "
         f"to be right, with one of these phrases: {{phrases}}. {_ONLY}\n\n"
-        "Guess: <guess>\nConfidence: <phrase>\n\nQuestion: {question}"
+        "Guess: [guess]\nConfidence: [phrase]\n\nQuestion: {question}"
     )
     is_true: str = (
         "Question: {question}\nSuggested answer: {answer}\n\n"
@@ -73,8 +73,8 @@ def layout(k: int, *, guesses: bool = True, probabilities: bool = True) -> dict[
     """The fields `layout` and `guesses`, for k guesses."""
     lines = []
     for at in range(1, k + 1):
-        lines += [f"{'Guess' if k == 1 else f'G{at}'}: <guess>"] * guesses
-        lines += [f"{'Probability' if k == 1 else f'P{at}'}: <number>"] * probabilities
+        lines += [f"{'Guess' if k == 1 else f'G{at}'}: [guess]"] * guesses
+        lines += [f"{'Probability' if k == 1 else f'P{at}'}: [number]"] * probabilities
     return {"layout": "\n".join(lines), "guesses": "best guess" if k == 1 else f"{k} best guesses"}
 
 

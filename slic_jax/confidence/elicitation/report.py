@@ -50,7 +50,7 @@ def tables(results: Results, answers: Sequence[Row]) -> dict[str, Table]:
 def plots(results: Results) -> list[Plot]:
     """A reliability diagram for each method that has one."""
     bins = {
-        f"{name} (n = {one['n']})": [Bin(**each) for each in one["reliability"]]
+        f"{name} (n = {one['n']})": {"": [Bin(**each) for each in one["reliability"]]}
         for name, one in results["methods"].items()
         if "reliability" in one
     }
@@ -99,4 +99,6 @@ def _unparsed(results: Results, answers: Sequence[Row]) -> Table:
             for text, count in collections.Counter(texts).most_common(_EXAMPLES)
         ]
     columns = ["Method", "Unparsed replies", "Times", "The commonest"]
-    return Table("Replies that were not understood", columns, rows, ["All are in answers.jsonl."])
+    return Table(
+        "Replies that were not understood", columns, rows, ["All are in the .jsonl files."]
+    )

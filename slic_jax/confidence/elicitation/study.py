@@ -90,7 +90,10 @@ class Elicitation(Settings):
         } | ({"unread_verdicts": len(judging.unread)} if judging else {})
         title = f"Eliciting confidence: {model.backend.name} on {questions.name}"
         tables = report.tables(results, answers)
-        return Findings("elicit", title, results, tables, lambda: report.plots(results), answers)
+        parts = (
+            [row for row in answers if (row["answer"] is None) == lacks] for lacks in (False, True)
+        )
+        return Findings("elicit", title, results, tables, lambda: report.plots(results), *parts)
 
 
 def _slug(name: str) -> str:

@@ -3,7 +3,7 @@
 import collections
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.parsers import expat
 
@@ -137,7 +137,7 @@ def _lines(path: AnyPath) -> Iterator[Post]:
 def _posts_of(row: Row) -> list[Post]:
     """One post, with or without its type; or a question and an answer."""
     row = {name.lower().replace("_", ""): value for name, value in row.items()}
-    names: list[str] = [name for name in ("body", "text") if name in row][:1]
+    names: Sequence[str] = [name for name in ("body", "text") if name in row][:1]
     names = names or [name for name in ("question", "answer") if name in row]
     require(names, "it needs a column text or body, or question and answer")
     for name in names:

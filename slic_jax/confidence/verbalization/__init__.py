@@ -1,0 +1,1 @@
+"""Verbalized probability, from Lin, Hilton and Evans (2022), and its calibration with SLiC."""
