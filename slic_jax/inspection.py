@@ -40,11 +40,11 @@ def read(name: str, columns: str = "") -> Reading:
     require(first, f"{path} has no rows.")
     keys = set(map(column_key, first or ()))
     has_prompts = not keys.isdisjoint(inputs.PROMPT_COLUMNS)
-    if {"confidence", "correct"} <= keys:
+    has_answers = not keys.isdisjoint(questions.ANSWER_COLUMNS)
+    if "confidence" in keys and ("correct" in keys or not (has_prompts or has_answers)):
         both = zip(*(column.tolist() for column in read_predictions(path)[:2]), strict=True)
         rows = [{"confidence": stated, "correct": right} for stated, right in both]
         return Reading(rows, {"Holds": "confidences", "Rows": len(rows)})
-    has_answers = not keys.isdisjoint(questions.ANSWER_COLUMNS)
     if has_answers and not (has_prompts and keys & {*_SUMMARIES}):
         items = questions.load_questions(str(path)).items
         rows = [{"question": one.text, "answers": list(one.answers)} for one in items]

@@ -17,12 +17,13 @@ from slic_jax.pipeline.recipe import Recipe
 from slic_jax.ranking import pairing
 from slic_jax.ranking.rejection import RejectionSampling
 from slic_jax.t5.config import T5Config
-from slic_jax.training.settings import Adafactor, AdamW, Training
+from slic_jax.training.settings import Adafactor, AdamW, Lamb, Training
 
 #: Dataclasses, bound as `@Name()`.
 CONFIGURABLES = (
     Adafactor,
     AdamW,
+    Lamb,
     Budget,
     Decoding,
     InitialModel,

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import sys
 
 from rich.console import Console
 
@@ -20,6 +21,6 @@ def start(flags: argparse.Namespace) -> None:
     if flags.jsonl:
         with contextlib.suppress(BrokenPipeError):  # As under `| head`.
             for row in reading.rows:
-                print(json.dumps(row, ensure_ascii=False))
+                sys.stdout.buffer.write(f"{json.dumps(row, ensure_ascii=False)}\n".encode())
     else:
         Console().print(*map(render_table, inspection.describe(reading, flags.model, budget)))

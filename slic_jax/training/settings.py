@@ -50,6 +50,14 @@ class AdamW(Settings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Lamb(AdamW):
+    """AdamW with steps relative to each matrix's size, which under T5's initialisation varies."""
+
+    def __call__(self, schedule: optax.Schedule) -> optax.GradientTransformation:
+        return optax.lamb(schedule, self.b1, self.b2, weight_decay=self.weight_decay)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Training(Settings):
     """The settings of one training stage.
 

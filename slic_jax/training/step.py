@@ -132,7 +132,15 @@ def optimizer_layout(
     def replicate(like: Any) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(like.shape, like.dtype, sharding=partitioner.replicated)
 
-    def follow(like: Any, param: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+    def is_masked(like: Any) -> bool:
+        """As under `optax.partition`, where each optimiser has only some of the parameters."""
+        return isinstance(like, optax.MaskedNode)
+
+    def follow(like: Any, param: jax.ShapeDtypeStruct) -> Any:
+        if is_masked(like):
+            return like
         return param.update(dtype=like.dtype) if like.shape == param.shape else replicate(like)
 
-    return optax.tree_map_params(optimizer, follow, shapes, layout, transform_non_params=replicate)
+    return optax.tree_map_params(
+        optimizer, follow, shapes, layout, transform_non_params=replicate, is_leaf=is_masked
+    )

@@ -66,6 +66,18 @@ def test_each_shape_compiles_once_and_the_state_is_donated(tiny, compilations):
     assert max(map(compilations.count, small)) <= 1
 
 
+def test_an_optimiser_may_leave_some_weights_alone(tiny):
+    def part_of(params):
+        return {name: "held" if name == "encoder" else "free" for name in params}
+
+    optimizer = optax.partition({"held": optax.set_to_zero(), "free": optax.adam(1e-2)}, part_of)
+    step, state = make_step(tiny, optimizer)
+    before = jax.tree.map(np.array, state.params)
+    state, _ = step(state, EXAMPLES.micro_batches([1, 3], 2, shards=2), 0)
+    same = jax.tree.map(np.array_equal, before, state.params)
+    assert (jax.tree.all(same["encoder"]), any(jax.tree.leaves(same["decoder"]))) == (True, False)
+
+
 def test_adams_moments_are_sharded_like_the_weights(tiny):
     _, state = make_step(tiny, optax.adam(1e-2), fsdp=2)
     moment = state.optimizer_state[0].mu["token_embedder"]["embedding"]

@@ -28,6 +28,8 @@ _PREFIXES_IN_A_ROW = 8
 _PORTION = 4096
 #: The requests from which the share of unknown tokens is taken.
 _SURVEYED = 2000
+#: A stray symbol in one question is not worth a line for each method.
+_UNKNOWN_PERCENT = 0.1
 
 #: Requests of one prompt, each at the place of its candidate. A place may be empty.
 Row = list[Request | None]
@@ -100,8 +102,8 @@ class T5Backend:
     def _report_unknown(self, requests: Sequence[Request]) -> None:
         texts = {text for one in requests[:_SURVEYED] for text in (*one.turns, one.prefix)}
         tokens = [token for text in texts for token in self._encode(text)]
-        if unknown := tokens.count(UNKNOWN_ID):
-            share = 100 * unknown / len(tokens)
+        share = 100 * tokens.count(UNKNOWN_ID) / max(len(tokens), 1)
+        if share >= _UNKNOWN_PERCENT:
             progress.logger.info("%s: %.2g%% of the prompts' tokens are unknown", self.name, share)
 
     def _encode(self, text: str) -> list[int]:
