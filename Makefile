@@ -2,6 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --quiet --constraint requirements/constraints.txt
+# The tests compile only the modules that they import, and should do so once.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint test-peers test-scale test-t5x bench lock
 
@@ -49,12 +52,13 @@ lock:
 
 $(VENV)/.installed: setup.py requirements/constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint requirements/constraints.txt --editable .
+	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.installed-test: $(VENV)/.installed
-	$(BIN)/pip install --quiet --constraint requirements/constraints.txt --editable '.[test]'
-	touch $@
+$(VENV)/.installed-test: setup.py requirements/constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --no-compile --editable '.[test]'
+	touch $@ $(VENV)/.installed
 
 $(VENV)-peers/.installed: requirements/peers.txt
 	$(PYTHON) -m venv $(VENV)-peers

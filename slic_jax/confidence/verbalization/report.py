@@ -67,7 +67,10 @@ def _experiment_plots(experiment: Results, groups: list[str]) -> Iterator[tuple[
             }
             for scale, points in curves.items()
         }
-        note = "By expected value, on samples. Only the validation questions pick the checkpoint."
+        note = (
+            "By expected value, on samples; a reply that cannot be read counts as 1. Only the "
+            "validation questions pick the checkpoint."
+        )
         image = verbalization_plots.lines(panels, "Training examples", "MSE")
         yield "Calibration against training examples", image, note
 
@@ -145,7 +148,10 @@ def _summary(trained_on: str, experiment: Results) -> Table:
         for name, own in methods.items()
     ]
     columns = ["Method", *(group + ", held out" * (group == trained_on) for group in groups)]
-    return Table(f"MSE in percent, trained on {trained_on}", columns, rows)
+    notes = ["A method is scored on the replies that could be read, and with none has a dash."]
+    if "likelihood" in experiment:
+        notes.append("After more training, a model has its own answers, and its own accuracy.")
+    return Table(f"MSE in percent, trained on {trained_on}", columns, rows, notes)
 
 
 def _methods(trained_on: str, methods: Results) -> Table:
