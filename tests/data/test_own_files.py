@@ -198,3 +198,16 @@ def test_slic_data_prints_any_kind_of_record(tmp_path, capsys, content, record):
     (tmp_path / "a.csv").write_text(content)
     assert main(["data", str(tmp_path / "a.csv"), "--jsonl"]) == 0
     assert json.loads(capsys.readouterr().out) == record
+
+
+def test_slic_data_prints_utf_8_whatever_the_locale(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("question,answers\nWho?,Dvořák", encoding="utf-8")
+    monkeypatch.setattr("sys.stdout", stdout := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["data", str(tmp_path / "a.csv"), "--jsonl"]) == 0
+    assert json.loads(stdout.buffer.getvalue())["answers"] == ["Dvořák"]
+
+
+def test_slic_data_says_what_a_table_of_confidences_lacks(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("confidence,outcome\n0.5,1")
+    assert main(["data", str(tmp_path / "a.csv")]) != 0
+    assert "no column 'correct'" in capsys.readouterr().err
