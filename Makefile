@@ -1,5 +1,6 @@
-# `make demo` and `make test` need only Python 3.11 or later. Each installs what it needs.
-PYTHON ?= python3
+# `make demo` and `make test` need only Python 3.14. Each installs what it needs.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements/constraints.txt
@@ -47,8 +48,8 @@ bench: install $(VENV)-peers/.installed
 
 # Renews the pins. Needs uv.
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		setup.py --extra test --output-file requirements/constraints.txt
+	uv pip compile --quiet --upgrade --universal --python-version $(PYTHON_VERSION) \
+		--no-header --no-annotate setup.py --extra test --output-file requirements/constraints.txt
 
 $(VENV)/.installed: setup.py requirements/constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -11,7 +11,7 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.11",
+    python_requires=">=3.14",  # TensorFlow, which seqio needs, has no build for 3.15 yet.
     packages=[*find_packages(include=["slic_jax*"]), "slic_jax.gin_configs"],
     package_dir={"slic_jax": "slic_jax", "slic_jax.gin_configs": "gin_configs"},
     package_data={
@@ -27,7 +27,7 @@ setup(
         "google-crc32c>=1.7",
         "huggingface-hub>=1.0",
         "importlib-resources>=6",  # TFDS imports it without declaring it.
-        "jax>=0.10.2,<0.13",
+        "jax>=0.11.2,<0.13",
         "jaxtyping>=0.3",
         "jinja2>=3.1",
         "matplotlib>=3.9",

@@ -8,14 +8,13 @@ import io
 import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 
 from slic_jax.errors import InputError, require
 from slic_jax.paths import AnyPath, local_copy, replacing
 
-T = TypeVar("T")
 Row = dict[str, Any]
 
 #: Far above any post that a T5 can read, and low enough to refuse a file with no line breaks.
@@ -64,7 +63,7 @@ def numbered_jsonl(path: AnyPath) -> Iterator[tuple[int, Row]]:
             yield number, row
 
 
-def read_jsonl(path: AnyPath, parse: Callable[[Row], T]) -> Iterator[T]:
+def read_jsonl[T](path: AnyPath, parse: Callable[[Row], T]) -> Iterator[T]:
     """Parses each row that is not blank. Whatever `parse` refuses is reported with its place."""
     for number, row in numbered_jsonl(path):
         with at_row(path, number):
@@ -72,7 +71,7 @@ def read_jsonl(path: AnyPath, parse: Callable[[Row], T]) -> Iterator[T]:
         yield parsed
 
 
-def read_records(path: AnyPath, kind: type[T]) -> list[T]:
+def read_records[T](path: AnyPath, kind: type[T]) -> list[T]:
     """Reads back what `write_records` wrote."""
     return list(read_jsonl(path, pydantic.TypeAdapter(kind).validate_python))
 

@@ -8,14 +8,12 @@ All hosts must call the functions here in the same order. In one process they co
 import itertools
 import json
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax._src.distributed
 
 from slic_jax.errors import InputError, SlicError, require
-
-T = TypeVar("T")
 
 # The leader may be downloading data. A host that has died is found by its heartbeat, not by this.
 _WAIT_MILLISECONDS = 24 * 3600 * 1000
@@ -54,7 +52,7 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def on_leader(work: Callable[[], T]) -> T:
+def on_leader[T](work: Callable[[], T]) -> T:
     """Has the leader alone do the work. Every host gets its result, as JSON keeps it, or fails."""
     if jax.process_count() == 1:
         return work()
@@ -74,7 +72,7 @@ def on_leader(work: Callable[[], T]) -> T:
     return result
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every host's value, as JSON keeps it. No host goes on until all have come this far."""
     if jax.process_count() == 1:
         return [value]

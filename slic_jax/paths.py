@@ -9,7 +9,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 import fsspec
 import google_crc32c
@@ -25,7 +24,7 @@ os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
 # Other hosts and TensorStore write to the bucket too, so a remembered listing would be wrong.
 fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
 
-AnyPath: TypeAlias = Path | epath.Path
+type AnyPath = Path | epath.Path
 
 _BUCKET = "gs://"
 _CHUNK_BYTES = 2**24

@@ -4,19 +4,16 @@ import contextlib
 import functools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
 from rich.markup import escape
 
-T = TypeVar("T")
-
 logger = logging.getLogger("slic_jax")
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
-def track(items: Sequence[T], description: str, *, done: int = 0) -> Iterable[T]:
+def track[T](items: Sequence[T], description: str, *, done: int = 0) -> Iterable[T]:
     """The items, under a bar that starts with so many others `done`."""
     with counting(done + len(items), description, done=done) as advance:
         for item in items:

@@ -5,7 +5,7 @@
 # run.lock for as long as it lives, which unlike a pid cannot outlast a crash or a restart.
 set -euo pipefail
 
-PYTHON_VERSION=3.11
+PYTHON_VERSION=3.14
 base=$HOME/slic_tpu
 
 usage() {

@@ -8,7 +8,6 @@ import sys
 import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import gin
 
@@ -19,8 +18,6 @@ from slic_jax.paths import AnyPath, resolved, to_path
 from slic_jax.pipeline.published import ROWS, TABLES
 from slic_jax.pipeline.recipe import Recipe
 from slic_jax.t5.config import T5Config
-
-T = TypeVar("T")
 
 SHIPPED = Path(str(importlib.resources.files("slic_jax.gin_configs"))).resolve()
 
@@ -42,7 +39,7 @@ def load_recipe(
     return _load_variants(Recipe, files, overrides, search_paths, [[]])[0]
 
 
-def load_settings(
+def load_settings[T](
     kind: type[T],
     parts: Sequence[type],
     files: Sequence[str],
@@ -72,7 +69,7 @@ def load_table(
     return {row: one for row, one in zip(ROWS, loaded, strict=True) if row in TABLES[name].rows}
 
 
-def _load_variants(
+def _load_variants[T](
     kind: type[T],
     files: Sequence[str],
     overrides: Sequence[str],

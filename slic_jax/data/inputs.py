@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from slic_jax.data import hub, layouts
 from slic_jax.data.records import Split
@@ -11,8 +10,6 @@ from slic_jax.data.sheets import column_key, read_rows
 from slic_jax.errors import InputError, require
 from slic_jax.files import FORMATS, Row, at_row, format_of
 from slic_jax.paths import AnyPath, children, to_path
-
-T = TypeVar("T")
 
 #: A CSV file's header is the first row that has one of these.
 PROMPT_COLUMNS = ("prompt", "post", "info")
@@ -49,7 +46,7 @@ def data_files(path: AnyPath) -> list[tuple[AnyPath, Split | None]]:
     return files
 
 
-def read(
+def read[T](
     path: AnyPath,
     parse: Callable[[Row], T],
     columns: str = "",

@@ -1,7 +1,7 @@
 """Understands a row of a user's file, in the canonical layout or OpenAI's, TRL's or CarperAI's."""
 
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import pydantic
 
@@ -17,8 +17,6 @@ from slic_jax.data.records import (
 from slic_jax.data.sheets import saved_value
 from slic_jax.errors import InputError, require
 from slic_jax.files import Row
-
-R = TypeVar("R", bound=Prompt)
 
 _ADAPTERS: dict[type, pydantic.TypeAdapter[Any]] = {
     kind: pydantic.TypeAdapter(kind)
@@ -220,7 +218,7 @@ def _clean(value: Any) -> Any:
     return value.strip().encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-def _record(kind: type[R], columns: Row) -> R:
+def _record[R: Prompt](kind: type[R], columns: Row) -> R:
     name = columns.get("id", "")
     name = f"{stable_hash(columns.get('prompt')):016x}" if name == "" else str(name)
     record: R = _ADAPTERS[kind].validate_python(columns | {"id": name})

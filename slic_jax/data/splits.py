@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
 
 from slic_jax.data import inputs, layouts
 from slic_jax.data.records import Comparison, Post, Prompt, Split, stable_hash
@@ -11,8 +10,7 @@ from slic_jax.errors import require
 from slic_jax.files import Row
 from slic_jax.paths import AnyPath
 
-R = TypeVar("R", bound=Prompt)
-Splits = dict[Split, list[R]]
+type Splits[R: Prompt] = dict[Split, list[R]]
 
 #: Of a file that names no splits, this share of the posts is held out.
 HELD_OUT = 0.1
@@ -65,7 +63,7 @@ def remove_overlap(
 ) -> tuple[Splits[Post], Splits[Comparison]]:
     """Drops each row whose post is also in a split that is held out from the row's own."""
 
-    def without(records: list[R], prompts: set[str]) -> list[R]:
+    def without[R: Prompt](records: list[R], prompts: set[str]) -> list[R]:
         return [record for record in records if record.prompt not in prompts]
 
     held_out = held_out_prompts(posts)
@@ -93,7 +91,9 @@ def _prompts(records: Iterable[Prompt]) -> set[str]:
     return {record.prompt for record in records}
 
 
-def _read(path: AnyPath, parse: Callable[[Row], R], columns: str) -> tuple[Splits[R], bool]:
+def _read[R: Prompt](
+    path: AnyPath, parse: Callable[[Row], R], columns: str
+) -> tuple[Splits[R], bool]:
     """The records by split, and whether they are a file's own splits, to be taken as they are."""
     named: set[bool] = set()
 
@@ -112,6 +112,6 @@ def _read(path: AnyPath, parse: Callable[[Row], R], columns: str) -> tuple[Split
     return found, named == {True} and not path.is_dir()
 
 
-def _hold_out(splits: Splits[R], split: Split, prompts: set[str]) -> None:
+def _hold_out[R: Prompt](splits: Splits[R], split: Split, prompts: set[str]) -> None:
     splits[split] = [one for one in splits["train"] if one.prompt in prompts]
     splits["train"] = [one for one in splits["train"] if one.prompt not in prompts]

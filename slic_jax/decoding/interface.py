@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -15,7 +15,7 @@ MAX_CANDIDATES = 1024
 
 Logits = Float[Array, "prompt candidate vocab"]
 #: What differs between candidates.
-State: TypeAlias = Any
+type State = Any
 #: Maps the state, each candidate's last token (0 at first) and the step's number to the next
 #: token's logits and the new state. What candidates share stays in the function's closure, out of
 #: reach of the beams' reordering.

@@ -27,7 +27,7 @@ from slic_jax.models.ranker import (
     TwoLabelModel,
 )
 from slic_jax.partitioning import Partitioner, on_cpu
-from slic_jax.ranking.judges import PointwiseJudge, SharedContextJudge, Sitting, T
+from slic_jax.ranking.judges import PointwiseJudge, SharedContextJudge, Sitting
 from slic_jax.t5.config import DType
 from slic_jax.t5.network import Params
 from slic_jax.t5.stacks import Prefix
@@ -79,7 +79,7 @@ class SharedContextRanker(SharedContextJudge, Ranker):
 
     kind = SharedContextModel
 
-    def in_sittings(self, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
+    def in_sittings[T](self, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
         """One for each batch of posts of like length."""
         posts = Examples([{INPUTS: self.featurizer.post_of_match(text)} for text in prompts])
         partitioner, portion = self.partitioner, _CPU_SITTING if on_cpu() else SITTING

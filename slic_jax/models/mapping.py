@@ -5,7 +5,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
@@ -14,8 +14,6 @@ from slic_jax.data.batching import Example, Examples, Portion
 from slic_jax.models.base import Model
 from slic_jax.partitioning import Partitioner, on_cpu
 from slic_jax.t5.network import Params
-
-T = TypeVar("T")
 
 _AT_ONCE = 2
 #: More tokens would pad more, and fall out of a CPU's cache.
@@ -38,7 +36,7 @@ def map_examples(
     )
 
 
-def map_batches(
+def map_batches[T](
     function: Callable[[list[int], Example], Iterable[T]],
     batches: Iterable[tuple[list[int], Example]],
 ) -> list[T]:

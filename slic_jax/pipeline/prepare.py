@@ -1,7 +1,7 @@
 """The first stage: reads the data's text once, so that no later stage needs TensorFlow."""
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any
 
 from slic_jax import hosts
 from slic_jax.data import layouts, splits
@@ -24,7 +24,6 @@ from slic_jax.runs.directory import Folder, RunDirectory
 from slic_jax.runs.fingerprint import fingerprint
 from slic_jax.settings import INCIDENTAL
 
-R = TypeVar("R", bound=Prompt)
 _Corpus = tuple[splits.Splits[Post], splits.Splits[Comparison]]
 
 
@@ -60,7 +59,7 @@ class Selection:
         """The `posts` or `comparisons` of a split."""
         return cls(prepared.path / f"{kind}-{split}.jsonl", count)
 
-    def read(self, kind: type[R]) -> list[R]:
+    def read[R: Prompt](self, kind: type[R]) -> list[R]:
         """Picks by a hash of the ids, so that a larger sample holds any smaller one."""
         records = read_records(self.file, kind)
         by_hash = sorted(range(len(records)), key=lambda place: stable_hash(records[place].id))
@@ -95,7 +94,9 @@ def _prepare(folder: Folder, data: _Data) -> Row:
     return summary
 
 
-def _write(folder: Folder, kind: str, found: splits.Splits[R], kept: splits.Splits[R]) -> Row:
+def _write[R: Prompt](
+    folder: Folder, kind: str, found: splits.Splits[R], kept: splits.Splits[R]
+) -> Row:
     counts: Row = {}
     for split, records in kept.items():
         leaked = len(found[split]) - len(records)

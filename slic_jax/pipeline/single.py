@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from slic_jax import hosts
 from slic_jax.data import inputs, layouts
@@ -20,8 +20,6 @@ from slic_jax.progress import logger, track
 from slic_jax.ranking.pairing import papers_pairing
 from slic_jax.runs.shards import SHARD_SIZE
 
-T = TypeVar("T")
-
 
 @dataclasses.dataclass(frozen=True)
 class Files:
@@ -31,7 +29,7 @@ class Files:
     output: AnyPath
     columns: str = ""
 
-    def read(self, parse: Callable[[Row], T]) -> list[T]:
+    def read[T](self, parse: Callable[[Row], T]) -> list[T]:
         """All the records, once it is known that the output can take their place."""
         source, output = self.source, self.output
         require(
@@ -85,7 +83,9 @@ def rank_file(load: Callable[[], Ranker | Reward], files: Files, seed: int) -> N
     _report_cuts(ranker.featurizer.counts)
 
 
-def _write(output: AnyPath, records: list[T], work: Callable[[Sequence[T]], Iterable[Any]]) -> None:
+def _write[T](
+    output: AnyPath, records: list[T], work: Callable[[Sequence[T]], Iterable[Any]]
+) -> None:
     starts = track(range(0, len(records), SHARD_SIZE), output.name)
     shards = (work(records[start : start + SHARD_SIZE]) for start in starts)
     rows = itertools.chain.from_iterable(shards)

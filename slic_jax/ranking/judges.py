@@ -3,7 +3,6 @@
 import abc
 import collections
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -15,9 +14,8 @@ from slic_jax.metrics import logit, sigmoid
 #: Gives, for each match, the probability that its first summary is the better one.
 Judge = Callable[[Sequence[Match]], npt.ArrayLike]
 
-T = TypeVar("T")
 #: Given the places of some prompts, and a judge of their matches, gives a result for each.
-Sitting = Callable[[list[int], Judge], list[T]]
+type Sitting[T] = Callable[[list[int], Judge], list[T]]
 
 
 class PointwiseJudge(abc.ABC):
@@ -41,7 +39,7 @@ class SharedContextJudge(abc.ABC):
     """A judge that reads a prompt once for many matches, and can hold only a few in mind."""
 
     @abc.abstractmethod
-    def in_sittings(self, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
+    def in_sittings[T](self, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
         """Calls `sit` for a few of the prompts at a time, and gives its result for each prompt."""
 
     def __call__(self, matches: Sequence[Match]) -> np.ndarray:
@@ -59,7 +57,7 @@ class SharedContextJudge(abc.ABC):
         return np.array([next(answers[match.prompt]) for match in matches])
 
 
-def in_sittings(judge: Judge, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
+def in_sittings[T](judge: Judge, prompts: Sequence[str], sit: Sitting[T]) -> list[T]:
     """`SharedContextJudge.in_sittings`. Any other judge takes all the prompts in one."""
     if isinstance(judge, SharedContextJudge):
         return judge.in_sittings(prompts, sit)

@@ -2,20 +2,18 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from slic_jax import hosts
 from slic_jax.files import read_records, write_records
 from slic_jax.paths import AnyPath, children
 from slic_jax.progress import track
 
-T = TypeVar("T")
-
 #: Enough to sort into batches of like length, and little enough to lose to a pre-emption.
 SHARD_SIZE = 256
 
 
-def write_shards(
+def write_shards[T](
     folder: AnyPath, name: str, items: Sequence[T], work: Callable[[Sequence[T]], Iterable[Any]]
 ) -> None:
     """Writes the records that `work` makes of each shard of the items."""
@@ -28,7 +26,7 @@ def write_shards(
         hosts.on_leader(functools.partial(write_records, folder / shard, records))
 
 
-def read_shards(folder: AnyPath, name: str, kind: type[T]) -> list[T]:
+def read_shards[T](folder: AnyPath, name: str, kind: type[T]) -> list[T]:
     """All the records, in order."""
     paths = children(folder, f"{name}-*-of-*.jsonl")
     return [record for path in paths for record in read_records(path, kind)]

@@ -5,7 +5,7 @@ prompt, on an axis of their own, without repeating or copying anything that belo
 """
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from slic_jax.t5.products import product
 from slic_jax.t5.stacks import Candidates, Context, Decoder, Encoder, Prefix
 
 #: Nested dictionaries of arrays, or of their shapes or axes.
-Params: TypeAlias = Any
+type Params = Any
 
 #: The most logits that a device holds at once: 256 MiB, or about 2,000 of T5's positions.
 MAX_LOGITS = 2**26

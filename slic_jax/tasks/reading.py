@@ -4,7 +4,7 @@ import dataclasses
 import json
 import typing
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import seqio
 import tensorflow as tf
@@ -12,8 +12,6 @@ import tensorflow as tf
 from slic_jax.data.records import Split
 from slic_jax.errors import InputError, require, suggestion
 from slic_jax.files import Row, explain
-
-R = TypeVar("R")
 
 #: Where a task that was written for t5x keeps its text.
 _SEQIO_NAMES = {"inputs_pretokenized": "prompt", "targets_pretokenized": "reference"}
@@ -31,14 +29,14 @@ def to_dataset(records: Sequence[Any], kind: type[Any]) -> tf.data.Dataset:
     return tf.data.Dataset.from_tensor_slices({field.name: column(field) for field in fields})
 
 
-def to_records(dataset: tf.data.Dataset, kind: type[R]) -> Iterator[R]:
+def to_records[R](dataset: tf.data.Dataset, kind: type[R]) -> Iterator[R]:
     """The inverse of `to_dataset`, but that sequences come back as lists."""
     as_json = [name for name, hint in typing.get_type_hints(kind).items() if hint is not str]
     for row in _text_rows(dataset):
         yield kind(**row | {name: json.loads(row[name]) for name in as_json})
 
 
-def read_task(name: str, split: Split, parse: Callable[[Row], R]) -> list[R]:
+def read_task[R](name: str, split: Split, parse: Callable[[Row], R]) -> list[R]:
     """One split of a task, or of each task in a mixture, read once and in order.
 
     A source with a `prompt` column is read as it is, and any other through its preprocessors.

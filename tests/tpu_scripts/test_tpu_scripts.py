@@ -13,6 +13,8 @@ import hypothesis
 import pytest
 from hypothesis import strategies as st
 
+from tests.conftest import ROOT
+
 SCRIPTS = Path(__file__).parents[2] / "tpu_scripts"
 COMMANDS = ["create", "setup", "launch", "logs", "stop", "relaunch", "delete"]
 RUN = ["--", "--gin_file=smoke.gin", "--gin.MODEL_DIR=gs://bucket/it's a run"]
@@ -265,7 +267,7 @@ def test_setup_copies_what_git_does_not_ignore_and_keeps_what_runs_wrote(cloud):
     kept = {".gitignore", "-my plug-in.py", "tpu_scripts"}
     assert {one.name for one in copy.iterdir()} == kept | {"tracked.gin"}
     venv, install = (cloud.home(1) / "uv_calls").read_text().splitlines()
-    assert "--python 3.11" in venv
+    assert f"--python {(ROOT / '.python-version').read_text().strip()}" in venv
     assert install.endswith("--constraint requirements/constraints.txt --editable .[tpu]")
 
     (copy / "results").touch()
