@@ -25,6 +25,7 @@ setup(
         "gcsfs>=2026.9",
         "gin-config>=0.5,<0.6",
         "google-crc32c>=1.7",
+        "httpcore2!=2.19.0",  # It overflows on the long time-outs that mirrors of the hub ask for.
         "huggingface-hub>=1.0",
         "importlib-resources>=6",  # TFDS imports it without declaring it.
         "jax>=0.11.2,<0.13",
@@ -43,7 +44,7 @@ setup(
         "rich>=14",
         "rouge-score>=0.1.2",
         "safetensors>=0.8",
-        "scikit-learn>=1.6",
+        "scikit-learn>=1.10",
         "scipy>=1.15",
         "sentencepiece>=0.2",
         "seqio>=0.0.20",
