@@ -140,8 +140,8 @@ class PlannedModel:
 
     def training(self, training: Training, sequences: int = 1) -> Memory:
         """The state is the weights, their summed gradient and the optimiser's statistics."""
-        optimizer, shapes = training.make_optimizer(), _statistics(training, self.network)
-        statistics = optimizer_layout(optimizer, shapes, self._layout, self._partitioner)
+        shapes = _statistics(training, self.network)
+        statistics = optimizer_layout(shapes, self._layout, self._partitioner)
         load = self.training_load(training, sequences)
         updating = 3 * _bytes(self._layout)  # The optimiser works on all the arrays at once.
         working = max(costs.training_bytes(self.network, self.mesh, load), updating)

@@ -49,7 +49,7 @@ class TrainStep:
         self._seed = seed
         shapes = jax.eval_shape(optimizer.init, layout)
         #: The shape and sharding of each array of the state.
-        self.layout = TrainState(layout, optimizer_layout(optimizer, shapes, layout, partitioner))
+        self.layout = TrainState(layout, optimizer_layout(shapes, layout, partitioner))
 
         state, whole = shardings_of(self.layout), partitioner.replicated
         # A CPU's usual schedule starts every array's work at once, and holds all of it in memory.
@@ -122,25 +122,16 @@ def _add_up(parts: list[Metrics]) -> Any:
 
 
 def optimizer_layout(
-    optimizer: optax.GradientTransformation,
-    shapes: optax.OptState,
-    layout: Params,
-    partitioner: Partitioner,
+    shapes: optax.OptState, layout: Params, partitioner: Partitioner
 ) -> optax.OptState:
     """Statistics as large as their parameter are sharded like it. The rest are small."""
+    # `optax.tree_map_params` fails on an optimiser that picks parameters by name.
+    params = dict(jax.tree.leaves_with_path(layout))
 
-    def replicate(like: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(like.shape, like.dtype, sharding=partitioner.replicated)
+    def lay_out(path: tuple[Any, ...], like: Any) -> jax.ShapeDtypeStruct:
+        owners = (params[path[at:]] for at in range(len(path)) if path[at:] in params)
+        shardings = (param.sharding for param in owners if param.shape == like.shape)
+        sharding = next(shardings, partitioner.replicated)
+        return jax.ShapeDtypeStruct(like.shape, like.dtype, sharding=sharding)
 
-    def is_masked(like: Any) -> bool:
-        """As under `optax.partition`, where each optimiser has only some of the parameters."""
-        return isinstance(like, optax.MaskedNode)
-
-    def follow(like: Any, param: jax.ShapeDtypeStruct) -> Any:
-        if is_masked(like):
-            return like
-        return param.update(dtype=like.dtype) if like.shape == param.shape else replicate(like)
-
-    return optax.tree_map_params(
-        optimizer, follow, shapes, layout, transform_non_params=replicate, is_leaf=is_masked
-    )
+    return jax.tree.map_with_path(lay_out, shapes)

@@ -13,7 +13,7 @@ RNG = np.random.default_rng(0)
 EXAMPLES = Examples(
     [
         {INPUTS: RNG.integers(3, 300, prompt), TARGETS: RNG.integers(3, 300, target)}
-        for prompt, target in [(40, 3), (5, 9), (44, 22), (9, 4), (12, 15)]
+        for prompt, target in [(40, 3), (9, 9), (44, 22), (10, 4), (12, 15)]
     ]
 )
 
