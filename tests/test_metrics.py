@@ -42,7 +42,7 @@ def test_reliability_is_scikit_learns_curve():
     rng = np.random.default_rng(0)
     confidence = rng.random(500)
     correct = rng.random(500) < confidence**2
-    accuracy, mean = calibration_curve(correct, confidence, n_bins=10)
+    accuracy, mean = calibration_curve(correct, confidence, n_bins=10, strategy="uniform")
     ours = np.array(reliability(confidence, correct))
     np.testing.assert_allclose(ours[:, 1:], np.stack([mean, accuracy], axis=1))
 

@@ -63,7 +63,7 @@ class Platt:
         cells = _cells(confidence, correct)
         wrong = cells.rows - cells.right
         ones = cells.right * (1 - 1 / (cells.right.sum() + 2)) + wrong / (wrong.sum() + 2)
-        regression = LogisticRegression(C=math.inf, tol=1e-9, max_iter=1000).fit(
+        regression = LogisticRegression(alpha=0, tol=1e-9, max_iter=1000).fit(
             np.tile(logit(cells.confidence, MARGIN), 2)[:, None],
             np.repeat([1, 0], len(ones)),
             sample_weight=np.concatenate([ones, cells.rows - ones]),

@@ -23,7 +23,7 @@ def test_length_control_recovers_the_win_rate_at_equal_length(merit):
 
 def test_the_regression_is_scikit_learns():
     wins, ratios = wordy_system(0.5, count=200)
-    theirs = LogisticRegression(C=1e9, tol=1e-9).fit(np.log(ratios)[:, None], wins)
+    theirs = LogisticRegression(alpha=0, tol=1e-9).fit(np.log(ratios)[:, None], wins)
     expected = 100 * theirs.predict_proba([[0]])[0, 1]
     assert length_controlled("rate", wins, ratios)["rate"] == pytest.approx(expected, abs=0.1)
 

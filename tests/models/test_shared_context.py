@@ -29,7 +29,7 @@ def checkpoint(tiny):
 
 @pytest.fixture
 def ranker(checkpoint, monkeypatch):
-    monkeypatch.setattr(judges, "_SITTING", Portion(sequences=2))
+    monkeypatch.setattr(judges, "SITTING", Portion(sequences=2))
     return judges.judge_of(checkpoint, Partitioner())
 
 

@@ -29,7 +29,9 @@ class ReplyCache:
         if path is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
         with self._explained():
-            self._database = sqlite3.connect(path or ":memory:", 60, check_same_thread=False)
+            self._database = sqlite3.connect(
+                path or ":memory:", timeout=60, check_same_thread=False
+            )
         with self._transaction() as database:
             tables, owner, version = database.execute(
                 "SELECT (SELECT count(*) FROM sqlite_master), *"
