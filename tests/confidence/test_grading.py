@@ -1,10 +1,12 @@
 import json
+import types
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from slic_jax.confidence import is_correct
+from slic_jax.confidence.graders import Claim, ModelJudge
 
 
 @pytest.mark.parametrize(
@@ -73,3 +75,17 @@ def test_it_agrees_with_people_on_the_questions_that_its_rules_were_not_made_on(
     ]
     assert len(agreed) > 4500
     assert sum(agreed) / len(agreed) >= 0.92
+
+
+def test_a_judge_overrules_the_aliases_unless_it_says_neither_yes_nor_no():
+    replies = {"Lutetia": "Yes.", "not Paris": "**No**", "in Paris": "Hard to say", "Rome": ""}
+    model = types.SimpleNamespace(
+        require=lambda _: None,
+        ask=lambda requests: [
+            types.SimpleNamespace(text=replies[one.turns[0]]) for one in requests
+        ],
+    )
+    judge = ModelJudge(model, "{answer}", max_tokens=4)
+    claims = [Claim("Which city?", answer, ["Paris"]) for answer in (*replies, "paris")]
+    assert judge(claims) == [True, False, True, False, True]
+    assert len(judge.unread) == 2
