@@ -1,10 +1,12 @@
 """A run's results and its plan, for the terminal."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -14,6 +16,7 @@ from slic_jax.reporting.results import gains_table, judges_table, systems_table
 _MAX_EXCERPT = 300
 #: With more, an interval goes below its figure.
 _MOST_WIDE_COLUMNS = 4
+_LEAST_TEXT, _GAP = 16, 3
 
 
 def render_results(
@@ -29,12 +32,47 @@ def render_results(
 
 def render_table(table: tables.Table) -> RenderableType:
     """Its title, its rows and its notes. As `Text`, no cell can restyle the terminal."""
-    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for name, numeric in zip(table.columns, table.numeric, strict=True):
-        drawn.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
-    for row in table.rows:
-        drawn.add_row(*(Text(_cell(cell, narrow=len(row) > _MOST_WIDE_COLUMNS)) for cell in row))
-    return Group(Text(table.title, style="bold"), drawn, *map(Text, table.notes), "")
+    return Group(Text(table.title, style="bold"), _Fitted(table), *map(Text, table.notes), "")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Fitted:
+    """A table in as many parts as keep its figures whole. Each part has the first column."""
+
+    table: tables.Table
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[Table]:
+        table, narrow = self.table, len(self.table.columns) > _MOST_WIDE_COLUMNS
+        rows = [[_cell(cell, narrow=narrow) for cell in row] for row in table.rows]
+        widths = [
+            _least_width(name, [row[at] for row in rows], numeric=table.numeric[at])
+            for at, name in enumerate(table.columns)
+        ]
+        parts = [[0]]
+        for at in range(1, len(widths)):
+            needed = sum(widths[one] + _GAP for one in (*parts[-1], at))
+            if needed > options.max_width and len(parts[-1]) > 1:
+                parts.append([0])
+            parts[-1].append(at)
+
+        for part in parts:
+            drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+            for at in part:
+                heading = Text(table.columns[at])
+                if table.numeric[at]:
+                    drawn.add_column(heading, justify="right", overflow="fold", width=widths[at])
+                else:
+                    drawn.add_column(heading, overflow="fold")
+            for row in rows:
+                drawn.add_row(*(Text(row[at]) for at in part))
+            yield drawn
+
+
+def _least_width(heading: str, cells: Sequence[str], *, numeric: bool) -> int:
+    """Room for a heading's words, and for whole figures or the start of a text."""
+    longest = max((cell_len(line) for cell in cells for line in cell.splitlines()), default=1)
+    words = (min(cell_len(word), _LEAST_TEXT) for word in heading.split())
+    return max([longest if numeric else min(longest, _LEAST_TEXT), *words])
 
 
 def render_plan(plan: Mapping[str, Any]) -> RenderableType:
