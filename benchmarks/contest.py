@@ -123,9 +123,11 @@ class Bench:
             for rival in contest.rivals
         }
         loads = {peer: workers[peer].load(contest.work, own) for peer, own in setups.items()}
-        # A side that compiles has to meet every shape. The others have only their memory to touch.
+        # A side that compiles, or picks a GPU's kernels, has to meet every shape. The others have
+        # only their memory to touch.
+        few = items[:1] if self.device == "cpu" else items
         firsts = {
-            peer: workers[peer].run(items if peer.side.startswith("ours:") else items[:1])
+            peer: workers[peer].run(items if peer.side.startswith("ours:") else few)
             for peer in setups
         }
         turns = [{peer: workers[peer].run(items) for peer in setups} for _ in range(self.repeats)]

@@ -23,6 +23,7 @@ from slic_jax.models.checkpoint import Checkpoint, Role
 from slic_jax.models.generator import GeneratorModel
 from slic_jax.models.judges import judge_of
 from slic_jax.models.ranker import RankingModel
+from slic_jax.models.room import training_rows
 from slic_jax.partitioning import Partitioner
 from slic_jax.ranking.judges import Judge
 from slic_jax.ranking.pairing import tournament
@@ -78,7 +79,9 @@ def _step(
         nonlocal state
         examples = features(Featurizer(found.vocabulary, _UNCUT), items)
         size, shards = len(examples), partitioner.batch_shards
-        rows = dataclasses.replace(training, batch_size=size).micro_batch_rows(shards, examples)
+        room = training_rows(model.network, partitioner, examples)
+        whole = dataclasses.replace(training, batch_size=size)
+        rows = whole.micro_batch_rows(shards, examples, room)
         batches = examples.micro_batches(range(size), rows, shards)
         state, metrics = jax.block_until_ready(step(state, batches, 1))
         return [float(metrics["loss"].total / metrics["loss"].weight)]

@@ -95,6 +95,14 @@ class Examples:
         arrays = (row[name] for row in self.rows for name in _TOKENS if name in row)
         return sum(map(np.count_nonzero, arrays)) / len(self)
 
+    @property
+    def extent(self) -> tuple[int, int, int]:
+        """The most that a padded example has: input tokens, targets, and tokens in each target."""
+        widest = self._widest
+        *targets, tokens = widest.get(TARGETS, (1,))
+        length = sum(bucket(widest[name][-1]) for name in (INPUTS, REST) if name in widest)
+        return length, int(math.prod(targets)), bucket(tokens)
+
     def indices_at(self, step: int, *, batch_size: int, seed: int) -> list[int]:
         """The batch of a training step, which depends on nothing but these arguments.
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slic_jax import runtime
-from slic_jax.data.batching import INPUTS, TARGETS, Example, Examples, Portion, stack_padded
+from slic_jax.data.batching import INPUTS, TARGETS, Example, Examples, stack_padded
 from slic_jax.data.features import MAX_TOKENS, Budget, Featurizer
 from slic_jax.data.records import Candidates, Prompt
 from slic_jax.decoding.interface import Decoding
@@ -17,6 +17,7 @@ from slic_jax.errors import require
 from slic_jax.models.checkpoint import Checkpoint
 from slic_jax.models.generator import ENCODED, STREAM, GeneratorModel, random_stream
 from slic_jax.models.mapping import map_batch, map_batches, map_examples
+from slic_jax.models.room import decoding_portion
 from slic_jax.partitioning import Partitioner, on_cpu
 from slic_jax.t5.config import DType
 from slic_jax.t5.network import Params
@@ -154,6 +155,8 @@ class Generator:
         even: bool = False,
     ) -> list[Any]:
         """Each example's row of the model's `predict_batch_with_aux`. See `Portion` for `even`."""
+        if not examples:
+            return []
         model, params, partitioner = self.model, self.params, self.partitioner
 
         def predict(indices: list[int], batch: Example) -> list[Any]:
@@ -166,7 +169,9 @@ class Generator:
             return map_batch(method, params, batch, partitioner, decoding, top_tokens)
 
         shards = partitioner.batch_shards
-        portion = Portion(even=even)
+        portion = decoding_portion(model.network, partitioner, examples, decoding)._replace(
+            even=even
+        )
         return map_batches(predict, examples.inference_batches(shards, decoding.width, portion))
 
     def _featurizer(self) -> Featurizer:

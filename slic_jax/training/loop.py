@@ -10,6 +10,7 @@ from slic_jax.data.batching import Examples
 from slic_jax.errors import Preempted
 from slic_jax.models.base import Batch, Model
 from slic_jax.models.checkpoint import Checkpoint
+from slic_jax.models.room import training_rows
 from slic_jax.partitioning import Partitioner
 from slic_jax.paths import AnyPath
 from slic_jax.progress import logger, track
@@ -59,7 +60,8 @@ def train(
     optimizer, layout = training.make_optimizer(), initial.layout(partitioner)
     train_step = TrainStep(model, optimizer, layout, partitioner, seed, constants)
     total = training.total_steps(len(examples))
-    rows = training.micro_batch_rows(partitioner.batch_shards, examples)
+    room = training_rows(model.network, partitioner, examples)
+    rows = training.micro_batch_rows(partitioner.batch_shards, examples, room)
 
     checkpointer = Checkpointer(folder / CHECKPOINTS_FOLDER, train_step.layout)
     with contextlib.closing(checkpointer):

@@ -70,7 +70,7 @@ class Training(Settings):
             validated, the best is kept.
         validation_examples: Validate on a sample of so many posts or comparisons; None is all.
         micro_batch_size: Examples that one device takes at a time. With None, an accelerator takes
-            4, and a CPU as many as make about 1,500 tokens.
+            4, a GPU up to 32 if it has room, and a CPU as many as make about 1,500 tokens.
         checkpoint_every: Steps between the checkpoints that an interrupted stage resumes from.
     """
 
@@ -89,9 +89,12 @@ class Training(Settings):
         """The number of steps, with so many training examples."""
         return self.steps or math.ceil(self.epochs * examples / self.batch_size)
 
-    def micro_batch_rows(self, shards: int, examples: Examples | None = None) -> int:
-        """The rows of a micro-batch that is cut into so many shards, on these devices or others."""
-        fitting = _ACCELERATOR_ROWS
+    def micro_batch_rows(self, shards: int, examples: Examples | None = None, room: int = 1) -> int:
+        """The rows of a micro-batch that is cut into so many shards, on these devices or others.
+
+        Each device is known to have `room` for so many.
+        """
+        fitting = max(_ACCELERATOR_ROWS, room)
         if examples is not None and on_cpu():
             fitting = 2 ** max(0, round(math.log2(_CPU_TOKENS / examples.mean_tokens)))
         return shards * min(self.micro_batch_size or fitting, math.ceil(self.batch_size / shards))
