@@ -10,7 +10,7 @@ import jax
 from slic_jax.paths import cache_directory
 
 # From glibc's malloc.h.
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
 
 
 @functools.cache
@@ -34,3 +34,14 @@ def _keep_freed_memory() -> None:
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_ARENA_MAX, 1)  # The other arenas cannot hold blocks above 64 MiB.
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    libc.mallopt(_M_MXFAST, 0)  # Small freed blocks would stay between the large ones, unmerged.
+
+    def give_back(event: str, duration_secs: float, **_: object) -> None:
+        """A new function's first call leaves small blocks that cut the free memory in pieces.
+
+        The largest call then fits in none of them, and its memory would be held twice.
+        """
+        if event == "/jax/core/compile/backend_compile_duration":
+            libc.malloc_trim(0)
+
+    jax.monitoring.register_event_duration_secs_listener(give_back)
