@@ -17,6 +17,8 @@ PAIRS = "pairs"
 #: Of a batch alone: for each shard, the places of the real tokens of `REST`, or else of
 #: `TARGETS`, counted from 1.
 PACKED = "packed"
+#: The same for `INPUTS`, in a micro-batch that has much padding.
+PACKED_INPUTS = "packed_inputs"
 # For each of a prompt's targets: the judge's score, 1 for a candidate, and the SFT model's l(y).
 SCORES, IS_CANDIDATE, FROZEN = "scores", "is_candidate", "frozen_log_likelihoods"
 
@@ -29,6 +31,8 @@ BUCKETS = (2, 8, 16, 32, 48, 64, 80, 96, 128, 192, 256, 320, 384, 448, 512, 640,
 _TOKENS = (INPUTS, TARGETS, REST)
 _LONGEST_UNPACKED = 16
 _LEAST_PACKED = 64
+# In fewer positions, prompts of like length leave too little padding to repay more compilations.
+_LEAST_INPUTS_TO_PACK = 4096
 
 
 class Portion(NamedTuple):
@@ -61,11 +65,11 @@ def bucket(length: int) -> int:
     return next((size for size in BUCKETS if size >= length), 512 * math.ceil(length / 512))
 
 
-def packed(tokens: np.ndarray, shards: int) -> np.ndarray:
-    """`PACKED` for padded tokens. Its capacity grows in steps of a quarter at most."""
+def packed(tokens: np.ndarray, shards: int, sizes: int = 4) -> np.ndarray:
+    """`PACKED` for padded tokens. Its capacity has so many `sizes` in each doubling."""
     places = [np.flatnonzero(part).astype(np.int32) + 1 for part in np.split(tokens, shards)]
     most = max(1, *map(len, places))
-    step = max(_LEAST_PACKED, _power_of_two(most) // 8)
+    step = max(_LEAST_PACKED, _power_of_two(most) // (2 * sizes))
     return stack_padded(places, (shards, min(step * math.ceil(most / step), tokens.size // shards)))
 
 
@@ -120,7 +124,12 @@ class Examples:
         """The examples in batches of `rows`, with those of like length together."""
         ordered = self._longest_first(indices)
         for start in range(0, len(ordered), rows):
-            yield self.collate(ordered[start : start + rows], rows, shards)
+            batch = self.collate(ordered[start : start + rows], rows, shards)
+            if (positions := batch[INPUTS].size // shards) >= _LEAST_INPUTS_TO_PACK:
+                places = packed(batch[INPUTS], shards, sizes=8)
+                if places.shape[1] < 7 / 8 * positions:
+                    batch[PACKED_INPUTS] = places
+            yield batch
 
     def inference_batches(
         self, shards: int, width: int, portion: Portion

@@ -6,11 +6,18 @@ from typing import Any
 
 from jaxtyping import Array, Float
 
+from slic_jax.data.batching import INPUTS, PACKED_INPUTS
 from slic_jax.data.vocabulary import Vocabulary
 from slic_jax.metrics import Metrics
 from slic_jax.t5.network import T5, Params
+from slic_jax.t5.packing import Packing
 
 Batch = dict[str, Array]
+
+
+def prompts_of(batch: Batch) -> tuple[Array, Packing]:
+    """What the encoder takes of a batch."""
+    return batch[INPUTS], Packing.of(batch[INPUTS] > 0, batch.get(PACKED_INPUTS))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,6 @@ from jaxtyping import Array, Float
 from slic_jax import losses
 from slic_jax.data.batching import (
     FROZEN,
-    INPUTS,
     IS_CANDIDATE,
     PACKED,
     PAIRS,
@@ -129,7 +128,7 @@ class CalibrationModel(GeneratorModel):
         """The SLiC loss per prompt, with the metrics that show a collapse while the loss falls."""
         targets = batch[TARGETS]
         packing = Packing.of(targets > 0, batch.get(PACKED))
-        hidden = self.hidden_states(params, batch[INPUTS], targets, packing, dropout_rng)
+        hidden = self.hidden_states(params, batch, targets, packing, dropout_rng)
         log_likelihoods = self.log_likelihoods(params, hidden, targets, packing)
         ranking = losses.Ranking(
             log_likelihoods, batch[PAIRS], batch[SCORES], batch[IS_CANDIDATE] > 0, batch.get(FROZEN)
@@ -139,7 +138,7 @@ class CalibrationModel(GeneratorModel):
             frozen = batch[FROZEN_PARAMS]
             values = map_positions(
                 lambda now, then: function(self.logits(params, now), self.logits(frozen, then)),
-                (hidden[:, :1], self.hidden_states(frozen, batch[INPUTS], targets[:, :1])),
+                (hidden[:, :1], self.hidden_states(frozen, batch, targets[:, :1])),
                 2 * self.network.config.vocab_size,
             )
             return jnp.sum(values, axis=(1, 2), where=targets[:, :1] > 0)

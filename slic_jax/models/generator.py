@@ -18,7 +18,7 @@ from slic_jax.decoding.interface import Alphabet, Decoding, StepFunction
 from slic_jax.decoding.sampling import sample
 from slic_jax.decoding.steering import Noted, noting, steered
 from slic_jax.metrics import Mean, Metrics
-from slic_jax.models.base import Batch, Model
+from slic_jax.models.base import Batch, Model, prompts_of
 from slic_jax.partitioning import on_cpu
 from slic_jax.t5.cache import Cache
 from slic_jax.t5.network import MAX_LOGITS, Params
@@ -62,7 +62,7 @@ class GeneratorModel(Model):
         prompts, *_, tokens = batch[TARGETS].shape
         targets = batch[TARGETS].reshape(prompts, -1, tokens)
         packing = Packing.of(targets > 0, batch.get(PACKED))
-        hidden = self.hidden_states(params, batch[INPUTS], targets, packing, dropout_rng)
+        hidden = self.hidden_states(params, batch, targets, packing, dropout_rng)
         log_likelihoods = self.log_likelihoods(params, hidden, targets, packing)
         return log_likelihoods.reshape(batch[TARGETS].shape[:-1])
 
@@ -79,14 +79,14 @@ class GeneratorModel(Model):
     def hidden_states(
         self,
         params: Params,
-        inputs: Array,
+        batch: Batch,
         targets: Targets,
         packing: Packing = Packing(),
         dropout_rng: Array | None = None,
     ) -> Hidden:
-        """The states from which the targets' tokens are predicted."""
+        """The states from which the targets' tokens are predicted, after the batch's prompts."""
         network = self._bind(params, dropout_rng)
-        hidden: Array = network.decode(network.encode(inputs), targets, packing)
+        hidden: Array = network.decode(network.encode(*prompts_of(batch)), targets, packing)
         return hidden
 
     def logits(self, params: Params, hidden: Float[Array, "*token embed"]) -> Array:

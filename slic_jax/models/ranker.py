@@ -1,7 +1,6 @@
 """The trained judges, which read a post with summaries and answer with one of two labels."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import jax
@@ -11,7 +10,7 @@ from jaxtyping import Array, Float
 from slic_jax.data.batching import INPUTS, PACKED, REST, TARGETS
 from slic_jax.data.features import RANKER_LABELS, REWARD_LABELS, label_tokens
 from slic_jax.metrics import Mean, Metrics
-from slic_jax.models.base import Batch, Model
+from slic_jax.models.base import Batch, Model, prompts_of
 from slic_jax.t5.network import T5, Params
 from slic_jax.t5.packing import Packing
 from slic_jax.t5.stacks import Context, Prefix
@@ -59,7 +58,7 @@ class TwoLabelModel(Model):
         return loss.total, {"loss": loss, "accuracy": Mean.of(log_probs > jnp.log(0.5), real)}
 
     def _encode(self, network: T5, batch: Batch) -> Context:
-        return network.encode(batch[INPUTS])
+        return network.encode(*prompts_of(batch))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +77,8 @@ class SharedContextModel(RankingModel):
         prefix: Prefix = self._bind(params).encode_prefix(batch[INPUTS])
         return prefix
 
-    def _encode(self, network: T5, batch: Mapping[str, Any]) -> Context:
-        prefix = batch[PREFIX] if PREFIX in batch else network.encode_prefix(batch[INPUTS])
+    def _encode(self, network: T5, batch: dict[str, Any]) -> Context:
+        prefix = batch[PREFIX] if PREFIX in batch else network.encode_prefix(*prompts_of(batch))
         packing = Packing.of(batch[REST] > 0, batch.get(PACKED))
         return network.encode_rest(prefix, batch[REST], packing)
 

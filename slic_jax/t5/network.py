@@ -61,13 +61,15 @@ class T5(Layer):
         """The logits of every target position."""
         return self.logits(self.decode(self.encode(inputs), targets))
 
-    def encode(self, inputs: Int[Array, "prompt length"]) -> Context:
+    def encode(self, inputs: Int[Array, "prompt length"], packing: Packing = Packing()) -> Context:
         """Reads the prompts."""
-        return self.encode_prefix(inputs).context
+        return self.encode_prefix(inputs, packing).context
 
-    def encode_prefix(self, inputs: Int[Array, "prompt length"]) -> Prefix:
+    def encode_prefix(
+        self, inputs: Int[Array, "prompt length"], packing: Packing = Packing()
+    ) -> Prefix:
         """Reads the start of each input, once for any number of `encode_rest`."""
-        return self.encoder(self.token_embedder(inputs), inputs > 0)
+        return self.encoder(self.token_embedder(packing.pack(inputs)), inputs > 0, packing)
 
     def encode_rest(
         self, prefix: Prefix, rest: Int[Array, "prompt token"], packing: Packing = Packing()

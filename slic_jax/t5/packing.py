@@ -35,6 +35,11 @@ class Packing(NamedTuple):
             return cls()
         return cls.of(real, jnp.flatnonzero(real, size=capacity, fill_value=-1)[None] + 1)
 
+    @property
+    def moves(self) -> bool:
+        """Whether padding is left out."""
+        return self.sources is not None
+
     def pack(self, x: Array) -> Array:
         """From [prompt, ..., token, ...] to [shard, capacity, ...]."""
         if self.sources is None or self.places is None:

@@ -29,11 +29,13 @@ class Context(NamedTuple):
 
     Attributes:
         memories: Each decoder layer's keys and values of `encoded`, for decoding step by step.
+        packing: Lets the decoder skip the padding when it projects `encoded`.
     """
 
     encoded: Float[Array, "prompt length embed"]
     real: Bool[Array, "prompt length"]
     memories: tuple[Memory, ...] = ()
+    packing: Packing = Packing()
 
     @property
     def bias(self) -> Float[Array, "prompt 1 1 length"]:
@@ -84,7 +86,10 @@ class DecoderLayer(Layer):
         normed = self.pre_self_attention_layer_norm(x)
         own = self.self_attention.project(normed, packing)
         x += self.dropout(self.self_attention(normed, own, bias, packing))
-        return self._read_prompt_and_transform(x, context.encoded, context.bias, packing), None
+        prompt: Hidden | KeyValues = context.encoded
+        if context.packing.moves:
+            prompt = self.encoder_decoder_attention.project(context.encoded, context.packing)
+        return self._read_prompt_and_transform(x, prompt, context.bias, packing), None
 
     def extend(
         self,
@@ -104,7 +109,7 @@ class DecoderLayer(Layer):
 
     @nn.nowrap
     def _read_prompt_and_transform(
-        self, x: Hidden, prompt: Hidden | Memory, bias: Bias, packing: Packing
+        self, x: Hidden, prompt: Hidden | KeyValues | Memory, bias: Bias, packing: Packing
     ) -> Hidden:
         normed = self.pre_cross_attention_layer_norm(x)
         x += self.dropout(self.encoder_decoder_attention(normed, prompt, bias, packing))
@@ -165,10 +170,11 @@ class Encoder(_Stack):
         self.layers = tuple(EncoderLayer(config) for _ in range(config.num_encoder_layers))
         self.encoder_norm = LayerNorm(config)
 
-    def __call__(self, x: Hidden, real: Bool[Array, "prompt length"]) -> Prefix:
-        bias = self.relpos_bias(x.shape[-2]) + mask_to_bias(real)[:, None, None, :]
-        x, layers = self._through(self.layers, x, bias, Packing())
-        return Prefix(Context(self.dropout(self.encoder_norm(x)), real), layers)
+    def __call__(self, x: Hidden, real: Bool[Array, "prompt length"], packing: Packing) -> Prefix:
+        bias = self.relpos_bias(real.shape[1]) + mask_to_bias(real)[:, None, None, :]
+        x, layers = self._through(self.layers, x, bias, packing)
+        encoded = packing.unpack(self.dropout(self.encoder_norm(x)))
+        return Prefix(Context(encoded, real, packing=packing), layers)
 
     def resume(
         self, prefix: Prefix, x: Hidden, real: Bool[Array, "prompt token"], packing: Packing
@@ -202,6 +208,9 @@ class Decoder(_Stack):
 
     def __call__(self, x: Candidates, context: Context, packing: Packing) -> Candidates:
         bias = self.relpos_bias(x.shape[2])
+        # A ranker's one query is projected instead of the prompt.
+        reading = context.packing if x.shape[2] > 1 else Packing()
+        context = context._replace(encoded=reading.pack(context.encoded), packing=reading)
         x, _ = self._through(self.layers, packing.pack(x), bias, context, packing)
         return packing.unpack(self._finish(x))
 

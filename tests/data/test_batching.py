@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slic_jax.data.batching import INPUTS, Examples, Portion, bucket, packed
+from slic_jax.data.batching import INPUTS, PACKED_INPUTS, Examples, Portion, bucket, packed
 
 
 def examples_of(lengths, group_size=1):
@@ -67,6 +68,20 @@ def test_packing_lists_each_shards_tokens_in_little_more_room_than_they_need(len
         assert part[own[own > 0] - 1].tolist() == part[part > 0].tolist()
     most = np.count_nonzero(parts, axis=1).max()
     assert places.shape[1] <= max(most + 64, 1.25 * most)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "shards", "shape"),
+    [
+        ([500] + [300] * 15, 1, (1, 5120)),
+        ([500] + [300] * 15, 2, (2, 2816)),
+        ([500] + [300] * 15, 4, None),
+        ([500] * 16, 1, None),
+    ],
+)
+def test_prompts_are_packed_in_a_large_micro_batch_with_much_padding(lengths, shards, shape):
+    (batch,) = examples_of(lengths).micro_batches(range(16), 16, shards)
+    assert getattr(batch.get(PACKED_INPUTS), "shape", None) == shape
 
 
 def test_micro_batches_put_like_lengths_together():
